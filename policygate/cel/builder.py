@@ -1,0 +1,226 @@
+"""Turn a checked tree into closures."""
+
+from collections.abc import Callable
+from operator import itemgetter
+from typing import Any
+
+from . import control, values
+from .errors import EvaluationError
+from .library import LIBRARY
+from .limits import UNMETERED, Meter
+from .scope import METER, Closure, Scope, path_reader
+from .terms import Term
+from .types import DOUBLE, DYN, Type
+from .values import COMPARISONS, TypeName, kind_of
+
+_LOOPS = frozenset({"all", "exists", "exists_one", "collect"})
+_ALWAYS_BOOL = frozenset({"compare", "in", "not", "logic", "has", "has_path", "all", "exists", "exists_one"})
+_NUMBERS = frozenset({int, float})
+
+
+def build(root: Term, expect: Type | None) -> Closure:
+    """A function from variables to the value of `root`. It counts steps only if they could run away."""
+    metered = any(t.operation in _LOOPS or (t.operation == "call" and t.detail[1]) for t in root.walk())
+    builder = _Builder(metered)
+    is_bool = root.operation in _ALWAYS_BOOL
+    run = builder.build(root) if is_bool else builder.build_for_host(root, expect or DYN)
+    return (lambda variables: run({**variables, METER: Meter()})) if metered else run
+
+
+class _Builder:
+    def __init__(self, metered: bool) -> None:
+        self._metered = metered
+        self._meter: Callable[[Scope], Meter] = itemgetter(METER) if metered else lambda _: UNMETERED
+
+    def build(self, term: Term) -> Closure:
+        return _BUILDS[term.operation](self, term)
+
+    def build_for_host(self, term: Term, wanted: Type) -> Closure:
+        """For a result, or an argument of the host's function: the value is held to its declared kind."""
+        operand, kind, metered = self.build(term), wanted.kind, self._metered
+
+        def run(scope: Scope) -> Any:
+            value = operand(scope)
+            found = kind_of(value)
+            if found != kind and kind != "dyn":
+                if (found, kind) != ("int", "double"):
+                    raise values.wrong_kind(str(wanted), value)
+                return float(value)
+            if metered:
+                values.weigh(scope[METER], value)
+            return value
+
+        return run
+
+    def _operands(self, term: Term) -> list[Closure]:
+        return [self.build(operand) for operand in term.operands]
+
+    def _typed(self, term: Term) -> Closure:
+        """Python lets an int stand for a float, so a value declared a double may arrive as an int."""
+        operand = self.build(term)
+        if term.type != DOUBLE or term.operation in ("constant", "call"):
+            return operand
+        return lambda scope: float(value) if type(value := operand(scope)) is int else value
+
+    def _constant(self, term: Term) -> Closure:
+        value = term.detail
+        return lambda _: value
+
+    def _path(self, term: Term) -> Closure:
+        return path_reader(term.detail)
+
+    def _local(self, term: Term) -> Closure:
+        return itemgetter(term.detail)
+
+    def _select(self, term: Term) -> Closure:
+        container, name = self.build(term.operands[0]), term.detail
+
+        def run(scope: Scope) -> Any:
+            value = container(scope)
+            return value[name] if type(value) is dict and name in value else values.select(value, name)
+
+        return run
+
+    def _has(self, term: Term) -> Closure:
+        name, null_is_absent = term.detail
+        if term.operation == "has_path":
+            container, name = path_reader(name[:-1]), name[-1]
+        else:
+            container = self.build(term.operands[0])
+
+        def run(scope: Scope) -> bool:
+            value = container(scope)
+            return values.has_field(value, name) and not (null_is_absent and value[name] is None)
+
+        return run
+
+    def _index(self, term: Term) -> Closure:
+        (container, key), meter = self._operands(term), self._meter
+        return lambda scope: values.index(meter(scope), container(scope), key(scope))
+
+    def _list(self, term: Term) -> Closure:
+        items = self._operands(term)
+        return lambda scope: [item(scope) for item in items]
+
+    def _map(self, term: Term) -> Closure:
+        entries, meter = self._list(term), self._meter
+        return lambda scope: values.make_map(meter(scope), entries(scope))
+
+    def _compare(self, term: Term) -> Closure:
+        (left, right), symbol, meter = self._operands(term), term.detail, self._meter
+        native, constant = COMPARISONS[symbol], term.operands[1].detail
+
+        def run(scope: Scope) -> bool:
+            one, other = left(scope), right(scope)
+            if type(one) in _NUMBERS and type(other) in _NUMBERS:
+                return native(one, other)
+            return values.compare(symbol, meter(scope), one, other)
+
+        if term.operands[1].operation != "constant" or type(constant) not in (int, float, str, bool):
+            return run
+        # For these, Python's comparison is CEL's.
+        alike = _NUMBERS if type(constant) in _NUMBERS else {type(constant)}
+
+        def run_with_constant(scope: Scope) -> bool:
+            value = left(scope)
+            if type(value) in alike:
+                return native(value, constant)
+            return values.compare(symbol, meter(scope), value, constant)
+
+        return run_with_constant
+
+    def _in(self, term: Term) -> Closure:
+        (member, container), meter = self._operands(term), self._meter
+        listed = term.operands[1]
+        if listed.operation != "list" or any(item.operation != "constant" for item in listed.operands):
+            return lambda scope: values.is_member(meter(scope), member(scope), container(scope))
+        items = [item.detail for item in listed.operands]
+        strings = frozenset(item for item in items if type(item) is str)
+
+        def run_with_constants(scope: Scope) -> bool:
+            value = member(scope)
+            return value in strings if type(value) is str else values.is_member(meter(scope), value, items)
+
+        return run_with_constants
+
+    def _call(self, term: Term) -> Closure:
+        name, meter = term.detail[0], self._meter
+        overloads, operands = LIBRARY[name], [self._typed(operand) for operand in term.operands]
+        first, last, unary, metered = operands[0], operands[-1], len(operands) == 1, self._metered
+
+        def run(scope: Scope) -> Any:
+            one = first(scope)
+            arguments: tuple[Any, ...]
+            if unary:
+                arguments, overload = (one,), overloads.get((kind_of(one),))
+            else:
+                other = last(scope)
+                arguments, overload = (one, other), overloads.get((kind_of(one), kind_of(other)))
+            if overload is None:
+                raise values.mismatch(name.lstrip("."), *arguments)
+            if metered and overload.steps:
+                meter(scope).spend(overload.steps(*arguments))
+            return overload.call(*arguments)
+
+        return run
+
+    def _host_call(self, term: Term) -> Closure:
+        name, function = term.detail
+        operands = list(map(self.build_for_host, term.operands, function.parameters))
+
+        def run(scope: Scope) -> Any:
+            arguments = [operand(scope) for operand in operands]
+            try:
+                return function.call(*arguments)
+            except (ValueError, ArithmeticError) as error:
+                raise EvaluationError(str(error) or f"`{name}` refused its arguments") from None
+
+        return run
+
+    def _dyn(self, term: Term) -> Closure:
+        return self._typed(term.operands[0])
+
+    def _type(self, term: Term) -> Closure:
+        operand = self._typed(term.operands[0])
+        return lambda scope: TypeName(kind_of(operand(scope)))
+
+    def _not(self, term: Term) -> Closure:
+        return control.negation(*self._operands(term))
+
+    def _conditional(self, term: Term) -> Closure:
+        return control.conditional(*self._operands(term))
+
+    def _logic(self, term: Term) -> Closure:
+        return control.logic(self._operands(term), decisive=term.detail == "||")
+
+    def _loop(self, term: Term) -> Closure:
+        container, *body = self._operands(term)
+        steps = sum(1 for part in term.operands[1:] for _ in part.walk())
+        if term.operation == "collect":
+            return control.collect(container, term.detail, steps, body[0] if body[1:] else None, body[-1])
+        if term.operation == "exists_one":
+            return control.exists_one(container, term.detail, steps, body[0])
+        return control.quantifier(container, term.detail, steps, body[0], decisive=term.operation == "exists")
+
+
+_BUILDS: dict[str, Callable[[_Builder, Term], Closure]] = {
+    "constant": _Builder._constant,
+    "path": _Builder._path,
+    "local": _Builder._local,
+    "select": _Builder._select,
+    "has": _Builder._has,
+    "has_path": _Builder._has,
+    "index": _Builder._index,
+    "list": _Builder._list,
+    "map": _Builder._map,
+    "compare": _Builder._compare,
+    "in": _Builder._in,
+    "call": _Builder._call,
+    "host_call": _Builder._host_call,
+    "dyn": _Builder._dyn,
+    "type": _Builder._type,
+    "not": _Builder._not,
+    "conditional": _Builder._conditional,
+    "logic": _Builder._logic,
+    **dict.fromkeys(_LOOPS, _Builder._loop),
+}

@@ -1,0 +1,293 @@
+"""Resolve every name and type in a syntax tree, or refuse it."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from . import signatures
+from .errors import CompileError, quote
+from .hints import HABITS, MIXED_NUMBERS, suggest
+from .library import LIBRARY
+from .limits import MAX_DEPTH
+from .parser import Node
+from .terms import Term
+from .types import (
+    BOOL,
+    DYN,
+    INT,
+    KEY_KINDS,
+    NUMBER_KINDS,
+    STRING,
+    TYPE,
+    Function,
+    ListOf,
+    MapOf,
+    Record,
+    Simple,
+    Type,
+    comparable,
+    join,
+    join_all,
+    member_type,
+    nesting,
+    value_type,
+)
+from .values import TypeName, kind_of
+
+_MACROS = {
+    "all": "list.all(x, condition)",
+    "exists": "list.exists(x, condition)",
+    "exists_one": "list.exists_one(x, condition)",
+    "filter": "list.filter(x, condition)",
+    "map": "list.map(x, result)",
+}
+_TYPE_NAMES = {
+    **{name: name for name in ("bool", "int", "uint", "double", "string", "bytes", "list", "map", "type")},
+    "null_type": "null",
+    "google.protobuf.Timestamp": "timestamp",
+    "google.protobuf.Duration": "duration",
+}
+
+
+class Checker:
+    def __init__(self, variables: Mapping[str, Type], functions: Mapping[str, Function]) -> None:
+        self._variables = variables
+        self._functions = functions
+        self._locals: dict[str, Term] = {}
+        self._slots = 0
+
+    def check(self, node: Node, wanted: Type | None = None) -> Term:
+        term = _CHECKS[node.form](self, node)
+        if nesting(term.type) > MAX_DEPTH:
+            raise node.error(f"this value is nested more than {MAX_DEPTH} deep")
+        if wanted is not None:
+            signatures.check_type(node, term, wanted)
+        return term
+
+    def _children(self, node: Node, wanted: Type | None = None) -> list[Term]:
+        return [self.check(child, wanted) for child in node.children]
+
+    def _literal(self, node: Node) -> Term:
+        value = node.token.value
+        return Term("constant", Simple(kind_of(value)), (), value, [node] if isinstance(value, str) else [])
+
+    def _parentheses(self, node: Node) -> Term:
+        return self.check(node.children[0])
+
+    def _name(self, node: Node) -> Term:
+        name = node.token.value
+        if name in self._locals and node.form == "ident":
+            return self._locals[name]
+        if name in self._variables:
+            return Term("path", self._variables[name], (), (name,))
+        if name in _TYPE_NAMES:
+            return Term("constant", TYPE, (), TypeName(_TYPE_NAMES[name]))
+        raise node.token_error(f"unknown variable {quote(name)}", self._variable_hint(name))
+
+    def _variable_hint(self, name: str) -> str:
+        for variable, declared in self._variables.items():
+            if isinstance(declared, Record) and name in declared.fields:
+                return f"did you mean `{variable}.{name}`?"
+        return HABITS.get(name.lower()) or suggest(name, [*self._variables, *self._locals], "variable")
+
+    def _select(self, node: Node) -> Term:
+        dotted = _dotted_name(node)
+        if dotted in _TYPE_NAMES and "google" not in self._variables and "google" not in self._locals:
+            return Term("constant", TYPE, (), TypeName(_TYPE_NAMES[dotted]))
+        return _field(self.check(node.children[0]), node)
+
+    def _index(self, node: Node) -> Term:
+        container, key = self._children(node)
+        if container.type.kind not in ("list", "map", "dyn"):
+            raise node.token_error(f"cannot index {container.type}", "only lists and maps have items")
+        if container.type.kind == "list":
+            signatures.check_type(node.children[1], key, INT)
+            return Term("index", value_type(container.type), (container, key), None, container.literals)
+        signatures.check_member(node, key, container.type)
+        if key.operation == "constant" and key.type == STRING and key.literals:
+            return _field(container, key.literals[0])
+        return Term("index", value_type(container.type), (container, key))
+
+    def _list(self, node: Node) -> Term:
+        items = self._children(node)
+        return Term("list", ListOf(join_all(item.type for item in items)), items, None, _literals(items))
+
+    def _map(self, node: Node) -> Term:
+        entries = self._children(node)
+        keys, values = entries[::2], entries[1::2]
+        seen = set()
+        for child, key in zip(node.children[::2], keys, strict=True):
+            if key.type != DYN and key.type.kind not in KEY_KINDS:
+                raise child.error(f"a map key cannot be {key.type}", "use a string, int, uint or bool")
+            if key.operation == "constant":
+                if key.detail in seen:
+                    raise child.error(f"repeated map key {quote(key.detail)}", "remove one of them")
+                seen.add(key.detail)
+        declared = MapOf(join_all(key.type for key in keys), join_all(value.type for value in values))
+        return Term("map", declared, entries, None, _literals(keys))
+
+    def _message(self, node: Node) -> Term:
+        raise node.token_error("unexpected `{`", 'there are no message types; write a map, such as {"a": 1}')
+
+    def _unary(self, node: Node) -> Term:
+        if node.token.symbol == "!":
+            return Term("not", BOOL, self._children(node, BOOL))
+        return self._arithmetic(node)
+
+    def _arithmetic(self, node: Node) -> Term:
+        return signatures.library_call(node, node.token.symbol, self._children(node))
+
+    def _logic(self, node: Node) -> Term:
+        return Term("logic", BOOL, self._children(node, BOOL), node.token.symbol)
+
+    def _relation(self, node: Node) -> Term:
+        left, right = self._children(node)
+        if node.token.symbol == "in":
+            signatures.check_membership(node, left, right)
+            return Term("in", BOOL, (left, right))
+        signatures.check_comparison(node, left, right)
+        return Term("compare", BOOL, (left, right), node.token.symbol)
+
+    def _conditional(self, node: Node) -> Term:
+        condition = self.check(node.children[0], BOOL)
+        one, other = self.check(node.children[1]), self.check(node.children[2])
+        result = join(one.type, other.type)
+        if result is None:
+            numeric = {one.type.kind, other.type.kind} <= NUMBER_KINDS
+            hint = MIXED_NUMBERS if numeric else "both must have the same type"
+            raise node.token_error(f"the branches of `?` are {one.type} and {other.type}", hint)
+        return Term("conditional", result, (condition, one, other), None, _literals((one, other)))
+
+    def _function(self, node: Node) -> Term:
+        name = node.token.value
+        if name == "has":
+            return self._has(node)
+        if name in self._functions:
+            return signatures.host_call(node, self._functions[name], self._children(node))
+        if name in ("dyn", "type"):
+            if len(node.children) != 1:
+                raise node.token_error(f"wrong number of arguments for `{name}`", f"write {name}(x)")
+            return Term(name, DYN if name == "dyn" else TYPE, self._children(node))
+        if name not in LIBRARY or not name.isalpha():
+            raise self._unknown_function(node)
+        return signatures.library_call(node, name, self._children(node))
+
+    def _method(self, node: Node) -> Term:
+        name = node.token.value
+        if name in _MACROS:
+            return self._comprehension(node)
+        if f".{name}" not in LIBRARY:
+            raise self._unknown_function(node)
+        return signatures.library_call(node, f".{name}", self._children(node))
+
+    def _unknown_function(self, node: Node) -> CompileError:
+        name = node.token.value
+        functions = [*self._functions, "has", "dyn", "type", *filter(str.isalpha, LIBRARY)]
+        methods = [*_MACROS, *(each[1:] for each in LIBRARY if each.startswith("."))]
+        if name in methods:
+            hint = f"write `{_MACROS.get(name, f'x.{name}(...)')}`"
+        elif name in functions:
+            hint = f"write `{name}(x)`"
+        else:
+            known = functions if node.form == "ident_arg" else methods
+            hint = HABITS.get(name.lower()) or suggest(name, known, "function")
+        return node.token_error(f"unknown function {quote(name)}", hint)
+
+    def _has(self, node: Node) -> Term:
+        selection = node.children[0] if len(node.children) == 1 else node
+        while selection.form == "paren_expr":
+            selection = selection.children[0]
+        if selection.form != "member_dot":
+            raise node.error("`has` takes one field", 'write `has(a.b)`, or `"key" in a`')
+        container = self.check(selection.children[0])
+        field = _field(container, selection)
+        null_is_absent = isinstance(container.type, Record)
+        if field.operation == "path" and self._leads_through_records(container.detail):
+            return Term("has_path", BOOL, (), (field.detail, null_is_absent))
+        # The container may itself be missing, which is an error and not false: it counts as read whole.
+        return Term("has", BOOL, (container,), (selection.token.value, null_is_absent))
+
+    def _leads_through_records(self, path: Sequence[str]) -> bool:
+        reached = self._variables[path[0]]
+        for name in path[1:]:
+            if not isinstance(reached, Record):
+                return False
+            reached = reached.fields[name]
+        return reached != DYN
+
+    def _comprehension(self, node: Node) -> Term:
+        macro = node.token.value
+        target, *arguments = node.children
+        container = self.check(target)
+        if len(arguments) not in ((2, 3) if macro == "map" else (2,)) or arguments[0].form != "ident":
+            raise node.token_error(f"wrong arguments for `{macro}`", f"write `{_MACROS[macro]}`")
+        if container.type.kind not in ("list", "map", "dyn"):
+            raise node.token_error(f"`{macro}` needs a list or a map, found {container.type}")
+        self._slots += 1
+        variable = Term("local", member_type(container.type), (), self._slots, container.literals)
+        outer = self._locals
+        self._locals = {**outer, arguments[0].token.value: variable}
+        body = [self.check(each, BOOL) for each in arguments[1:-1]]
+        body.append(self.check(arguments[-1], None if macro == "map" else BOOL))
+        self._locals = outer
+        if macro == "filter":
+            body.append(variable)
+        if macro in ("map", "filter"):
+            return Term(
+                "collect", ListOf(body[-1].type), (container, *body), variable.detail, body[-1].literals
+            )
+        return Term(macro, BOOL, (container, *body), variable.detail)
+
+
+def _field(container: Term, at: Node) -> Term:
+    name, declared = at.token.value, container.type
+    if isinstance(declared, Record):
+        if name not in declared.fields:
+            raise signatures.unknown_field(declared, name, at)
+        result = declared.fields[name]
+    elif declared == DYN or (isinstance(declared, MapOf) and comparable(declared.key, STRING)):
+        signatures.check_known(name, member_type(declared), at)
+        result = value_type(declared)
+    else:
+        raise at.token_error(f"{declared} has no field {quote(name)}", _field_hint(name, declared))
+    if container.operation == "path":
+        return Term("path", result, (), (*container.detail, name))
+    return Term("select", result, (container,), name)
+
+
+def _field_hint(name: str, declared: Type) -> str:
+    if name in ("size", "length", "len", "count"):
+        return "write `size(x)`"
+    if isinstance(declared, ListOf):
+        return "to reach its items, write `list.exists(x, ...)`, `x in list` or `list[0]`"
+    return (
+        f"to call it, write `.{name}(...)`" if f".{name}" in LIBRARY else "only records and maps have fields"
+    )
+
+
+def _dotted_name(node: Node) -> str:
+    if node.form == "member_dot":
+        return f"{_dotted_name(node.children[0])}.{node.token.value}"
+    return node.token.value if node.form in ("ident", "dot_ident") else ""
+
+
+def _literals(terms: Sequence[Term]) -> list[Node]:
+    return [literal for term in terms for literal in term.literals]
+
+
+_CHECKS: dict[str, Callable[[Checker, Node], Term]] = {
+    "literal": Checker._literal,
+    "paren_expr": Checker._parentheses,
+    "ident": Checker._name,
+    "dot_ident": Checker._name,
+    "member_dot": Checker._select,
+    "member_index": Checker._index,
+    "member_object": Checker._message,
+    "list_lit": Checker._list,
+    "map_lit": Checker._map,
+    "unary": Checker._unary,
+    "arithmetic": Checker._arithmetic,
+    "logic": Checker._logic,
+    "relation": Checker._relation,
+    "conditional": Checker._conditional,
+    "ident_arg": Checker._function,
+    "member_dot_arg": Checker._method,
+}

@@ -1,0 +1,28 @@
+"""The two ways in which an expression fails."""
+
+_LONGEST_QUOTE = 60
+
+
+class CompileError(Exception):
+    """The expression is wrong whatever the data. `offset` and `length` count characters of its text."""
+
+    def __init__(self, message: str, offset: int = 0, length: int = 1, hint: str = "") -> None:
+        super().__init__(message, offset, length, hint)
+        self.message = message
+        self.offset = offset
+        self.length = length
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return f"{self.message}; {self.hint}" if self.hint else self.message
+
+
+class EvaluationError(Exception):
+    """The expression has no value for these variables."""
+
+
+def quote(value: object) -> str:
+    """Show a scalar in a message: short and on one line, because data may be hostile."""
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:_LONGEST_QUOTE])
+    return f"`{shown}...`" if len(text) > _LONGEST_QUOTE else f"`{shown}`"

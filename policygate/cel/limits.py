@@ -1,0 +1,33 @@
+"""How large an expression may be, and how much work it may do."""
+
+MAX_CHARACTERS = 10_000
+MAX_DEPTH = 64
+MAX_STEPS = 1_000_000
+# At four bytes a character, an evaluation can build at most 256 MB of text.
+CHARACTERS_PER_STEP = 64
+
+
+class OutOfSteps(Exception):
+    """Not an EvaluationError, so that `||`, `&&`, `all` and `exists` cannot absorb it."""
+
+
+class Meter:
+    """The steps that one evaluation has left."""
+
+    __slots__ = ("left",)
+
+    def __init__(self) -> None:
+        self.left = MAX_STEPS
+
+    def spend(self, steps: int) -> None:
+        self.left -= steps
+        if self.left < 0:
+            raise OutOfSteps
+
+
+class _FreeMeter(Meter):
+    def spend(self, steps: int) -> None:
+        pass
+
+
+UNMETERED: Meter = _FreeMeter()

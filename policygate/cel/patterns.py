@@ -1,0 +1,57 @@
+"""Regular expressions, by RE2, which never backtracks."""
+
+from functools import lru_cache
+from importlib import import_module
+from typing import Any
+
+from .errors import EvaluationError, quote
+from .limits import MAX_CHARACTERS, MAX_STEPS
+
+_MOST_MEMORY = 2 * 1024 * 1024
+_STEPS_TO_START = 10
+# Finding that a pattern is too large can take RE2 a tenth of a second.
+_STEPS_TO_REFUSE = MAX_STEPS // 20
+# At worst, RE2 runs each instruction of the pattern on each character.
+_INSTRUCTIONS_PER_STEP = 256
+_CHARACTERS_TO_COMPILE = 64
+
+
+def to_utf8(text: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        raise EvaluationError("a string is not valid Unicode") from None
+
+
+def compile_pattern(pattern: str) -> Any:
+    if len(pattern) > MAX_CHARACTERS:
+        raise EvaluationError(f"a pattern is longer than {MAX_CHARACTERS:,} characters")
+    return _compile(pattern)
+
+
+@lru_cache(maxsize=128)
+def _compile(pattern: str) -> Any:
+    re2 = import_module("re2")
+    options = re2.Options()
+    options.log_errors = False
+    options.never_capture = True
+    options.max_mem = _MOST_MEMORY
+    try:
+        return re2.compile(to_utf8(pattern), options)
+    except re2.error as error:
+        cause = error.args[0]
+        cause = cause.decode(errors="replace") if isinstance(cause, bytes) else str(cause)
+        raise EvaluationError(f"invalid pattern {quote(pattern)}: {cause.partition(':')[0]}") from None
+
+
+def matches(text: str, pattern: str) -> bool:
+    return compile_pattern(pattern).search(to_utf8(text)) is not None
+
+
+def steps_to_match(text: str, pattern: str) -> int:
+    try:
+        instructions: int = compile_pattern(pattern).programsize
+    except EvaluationError:
+        return _STEPS_TO_REFUSE
+    work = max(instructions, len(pattern)) * (len(text) + _CHARACTERS_TO_COMPILE)
+    return _STEPS_TO_START + work // _INSTRUCTIONS_PER_STEP

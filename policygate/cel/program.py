@@ -1,0 +1,60 @@
+"""Compile an expression, and run it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from .builder import build
+from .checker import Checker
+from .errors import EvaluationError
+from .limits import MAX_STEPS, OutOfSteps
+from .parser import parse
+from .terms import Comparison, Path, Term, paths_read, static_comparisons
+from .types import BOOL, Function, Type
+
+
+class Program:
+    """A checked expression. It keeps no state between evaluations.
+
+    `reads` holds the longest static paths that it reads from the variables; the result depends on
+    nothing else. `comparisons` holds each comparison between such paths and numeric literals.
+    """
+
+    __slots__ = ("_run", "comparisons", "reads", "text")
+
+    def __init__(self, text: str, root: Term, expect: Type | None) -> None:
+        self.text = text
+        self.reads: tuple[Path, ...] = paths_read(root)
+        self.comparisons: tuple[Comparison, ...] = static_comparisons(root)
+        self._run = build(root, expect)
+
+    def __repr__(self) -> str:
+        return f"Program({self.text!r})"
+
+    def evaluate(self, variables: Mapping[str, Any]) -> Any:
+        """The value of the expression. Raises only EvaluationError."""
+        try:
+            return self._run(variables)
+        except EvaluationError:
+            raise
+        except OutOfSteps:
+            raise EvaluationError(f"stopped after {MAX_STEPS:,} steps") from None
+        except RecursionError:
+            raise EvaluationError("a value is nested too deeply") from None
+        except Exception as error:
+            # A fault in the host's function or data. Caught only here, where nothing can absorb it.
+            raise EvaluationError(f"unexpected {type(error).__name__}: {error}") from error
+
+
+def compile_expression(
+    text: str,
+    variables: Mapping[str, Type],
+    functions: Mapping[str, Function] = {},
+    expect: Type | None = BOOL,
+) -> Program:
+    """Parse and type-check `text`. Raises CompileError. With `expect=None`, any result will do."""
+    return Program(text, Checker(variables, functions).check(parse(text), expect), expect)
+
+
+def check_syntax(text: str) -> None:
+    """Raise CompileError unless `text` parses."""
+    parse(text)

@@ -1,0 +1,53 @@
+"""What a closure is given, and how it reads variables from it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from .errors import EvaluationError, quote
+from .terms import Path
+from .values import select
+
+# The caller's variables. A metered evaluation has its own copy, which also holds the Meter and,
+# under the numbers from 1, the variables of comprehensions.
+Scope = Any
+METER = 0
+
+Closure = Callable[[Scope], Any]
+
+
+def read_slowly(scope: Scope, path: Path) -> Any:
+    """Read a path step by step, to say which step fails."""
+    if path[0] not in scope:
+        raise EvaluationError(f"no value for the variable {quote(path[0])}")
+    value = scope[path[0]]
+    for name in path[1:]:
+        value = select(value, name)
+    return value
+
+
+def path_reader(path: Path) -> Closure:
+    """Nearly every read has two or three steps, so those do without a loop."""
+    first, second, third = (*path, "", "")[:3]
+
+    def read_two(scope: Scope) -> Any:
+        try:
+            return scope[first][second]
+        except (KeyError, TypeError):
+            return read_slowly(scope, path)
+
+    def read_three(scope: Scope) -> Any:
+        try:
+            return scope[first][second][third]
+        except (KeyError, TypeError):
+            return read_slowly(scope, path)
+
+    def read_any(scope: Scope) -> Any:
+        value = scope
+        try:
+            for name in path:
+                value = value[name]
+        except (KeyError, TypeError):
+            return read_slowly(scope, path)
+        return value
+
+    return {2: read_two, 3: read_three}.get(len(path), read_any)

@@ -1,0 +1,167 @@
+"""Which operands each operator and function takes, and what to say when they are wrong."""
+
+from collections.abc import Sequence
+
+from .errors import CompileError, EvaluationError, quote
+from .hints import MIXED_NUMBERS, suggest
+from .library import LIBRARY
+from .parser import Node
+from .terms import Term
+from .types import (
+    BOOL,
+    NULL,
+    NUMBER_KINDS,
+    ORDERED_KINDS,
+    STRING,
+    Enum,
+    Function,
+    ListOf,
+    Record,
+    Type,
+    assignable,
+    comparable,
+    join,
+    join_all,
+    member_type,
+)
+
+
+def unknown_field(record: Record, name: str, at: Node) -> CompileError:
+    return at.token_error(f"unknown {record.noun} {quote(name)}", suggest(name, record.fields, record.noun))
+
+
+def check_known(name: str, known: Type, at: Node) -> None:
+    if isinstance(known, Enum) and name not in known.values:
+        raise at.token_error(f"unknown value {quote(name)}", suggest(name, known.values, "value"))
+
+
+def check_literals(term: Term, against: Type) -> None:
+    """Refuse a misspelt enum value, which would make a comparison quietly false for ever."""
+    while against.kind in ("list", "map"):
+        against = member_type(against)
+    for literal in term.literals:
+        check_known(literal.token.value, against, literal)
+
+
+def check_comparison(node: Node, left: Term, right: Term) -> None:
+    symbol = node.token.symbol
+    if symbol in ("==", "!="):
+        allowed = comparable(left.type, right.type)
+    else:
+        kinds = {left.type.kind, right.type.kind} - {"dyn"}
+        allowed = kinds <= NUMBER_KINDS or (len(kinds) == 1 and kinds <= ORDERED_KINDS)
+    if not allowed:
+        message = f"cannot compare {left.type} with {right.type} using `{symbol}`"
+        raise node.token_error(message, _comparison_hint(node, left.type, right.type))
+    if symbol in ("==", "!="):
+        check_literals(left, right.type)
+        check_literals(right, left.type)
+
+
+def _comparison_hint(node: Node, left: Type, right: Type) -> str:
+    kinds = {left.kind, right.kind}
+    if node.children[0].form == "relation":
+        return "comparisons do not chain: write `a < b && b < c`"
+    if NULL in (left, right):
+        return "to ask whether a field is there, write `has(a.b)`"
+    for side in (left, right):
+        if isinstance(side, Record):
+            return f"choose a {side.noun}; {suggest('', side.fields, side.noun)}"
+    if "list" in kinds:
+        return "write `x in list` to look for an item, or `size(list)` to count them"
+    if kinds == {"timestamp", "string"}:
+        return 'write `timestamp("2027-01-31T09:00:00Z")`'
+    if "string" in kinds and kinds & (NUMBER_KINDS | {"bool"}):
+        return "add or remove the quotes, or convert with int(x), double(x), bool(x) or string(x)"
+    if "bool" in kinds and kinds & NUMBER_KINDS:
+        return "compare a bool with `true` or `false`, and a number with a number"
+    return "both sides must be numbers, or have the same type"
+
+
+def check_membership(node: Node, member: Term, container: Term) -> None:
+    if container.type.kind not in ("list", "map", "dyn"):
+        hint = 'write `text.contains("part")`' if container.type.kind == "string" else "write `x in [a, b]`"
+        raise node.token_error(f"`in` needs a list or a map on its right, found {container.type}", hint)
+    check_member(node, member, container.type)
+    check_literals(container, member.type)
+
+
+def check_member(node: Node, member: Term, container: Type) -> None:
+    wanted = member_type(container)
+    if not comparable(member.type, wanted):
+        hint = "for several items, write `items.all(x, x in list)`" if member.type.kind == "list" else ""
+        raise node.token_error(f"cannot look for {member.type} in {container}", hint or f"it takes {wanted}")
+    if isinstance(container, Record):
+        for literal in member.literals:
+            if literal.token.value not in container.fields:
+                raise unknown_field(container, literal.token.value, literal)
+    check_literals(member, wanted)
+
+
+def check_type(node: Node, term: Term, wanted: Type) -> None:
+    if not assignable(term.type, wanted):
+        hint = _CONDITION_HINTS.get(term.type.kind, "write a comparison") if wanted == BOOL else ""
+        raise node.error(f"expected {wanted}, found {term.type}", hint)
+
+
+_CONDITION_HINTS = {
+    **dict.fromkeys(NUMBER_KINDS, "compare it with something, as in `x == 0`"),
+    "string": 'compare it with something, as in `x != ""`',
+    "list": "write `size(x) > 0`, `x.all(...)` or `x.exists(...)`",
+}
+
+
+def host_call(node: Node, function: Function, arguments: Sequence[Term]) -> Term:
+    name, parameters = node.token.value, function.parameters
+    usage = f"write {name}({', '.join(map(str, parameters))})"
+    if len(arguments) != len(parameters):
+        raise node.token_error(f"wrong number of arguments for `{name}`", usage)
+    for child, argument, parameter in zip(node.children, arguments, parameters, strict=True):
+        if not assignable(argument.type, parameter):
+            raise child.error(f"expected {parameter}, found {argument.type}", usage)
+        check_literals(argument, parameter)
+    return Term("host_call", function.result, arguments, (name, function))
+
+
+def library_call(node: Node, name: str, arguments: Sequence[Term]) -> Term:
+    types = [argument.type for argument in arguments]
+    candidates = [
+        overload
+        for kinds, overload in LIBRARY[name].items()
+        if len(kinds) == len(types) and all(t.kind in (k, "dyn") for t, k in zip(types, kinds, strict=True))
+    ]
+    result: Type | None = join_all(overload.result for overload in candidates)
+    joins_lists = isinstance(result, ListOf)
+    if joins_lists:
+        result = join(types[0], types[1])
+    if not candidates or result is None:
+        message = f"cannot apply `{name.lstrip('.')}` to {' and '.join(map(str, types)) or 'nothing'}"
+        raise node.token_error(message, _usage(name, types))
+    last = arguments[-1]
+    if last.operation == "constant" and last.type == STRING and candidates[0].vet:
+        try:
+            candidates[0].vet(last.detail)
+        except EvaluationError as error:
+            hint = "patterns are RE2, with no look-around or back-references" if "matches" in name else ""
+            raise node.children[-1].error(str(error), hint) from None
+    literals = [each for argument in arguments for each in argument.literals] if joins_lists else []
+    amplifies = any(overload.amplifies for overload in candidates)
+    return Term("call", result, arguments, (name, amplifies), literals)
+
+
+def _usage(name: str, types: Sequence[Type]) -> str:
+    kinds = {each.kind for each in types}
+    is_operator = not name.lstrip(".").isalpha()
+    if is_operator and name != "%" and len(kinds) == 2 and kinds <= NUMBER_KINDS:
+        return MIXED_NUMBERS
+    if name == "+" and kinds == {"list"}:
+        return "both lists must hold the same type"
+    if name == ".contains" and types[0].kind in ("list", "map"):
+        return "write `x in list`"
+    if is_operator:
+        forms = [f" {name} ".join(each) if len(each) == 2 else name + each[0] for each in LIBRARY[name]]
+    elif name.startswith("."):
+        forms = [f"{target}{name}({', '.join(rest)})" for target, *rest in LIBRARY[name]]
+    else:
+        forms = [f"{name}({', '.join(each)})" for each in LIBRARY[name]]
+    return f"it takes {', '.join(forms)}"

@@ -1,0 +1,180 @@
+"""What plain Python values mean in CEL: their kinds, equality, order and members.
+
+Nothing here trusts a static type, so a value that is not as declared gives an error and never
+Python's idea of truth or equality.
+"""
+
+import operator
+from collections.abc import Callable, Mapping
+from datetime import datetime, timedelta
+from typing import Any
+
+from .errors import EvaluationError, quote
+from .limits import CHARACTERS_PER_STEP, Meter
+from .types import KEY_KINDS, NUMBER_KINDS, ORDERED_KINDS
+
+INT_MIN, INT_MAX, UINT_MAX = -(2**63), 2**63 - 1, 2**64 - 1
+
+
+class UInt(int):
+    __slots__ = ()
+
+
+class TypeName(str):
+    """What `type(x)` gives."""
+
+    __slots__ = ()
+
+
+_KINDS: dict[type, str] = {
+    bool: "bool",
+    UInt: "uint",
+    int: "int",
+    float: "double",
+    TypeName: "type",
+    str: "string",
+    bytes: "bytes",
+    list: "list",
+    tuple: "list",
+    dict: "map",
+    type(None): "null",
+    timedelta: "duration",
+}
+
+COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+
+
+def kind_of(value: object) -> str:
+    if kind := _KINDS.get(type(value)):
+        return kind
+    if isinstance(value, datetime):
+        if value.utcoffset() is None:
+            raise EvaluationError("a timestamp has no time zone")
+        return "timestamp"
+    if isinstance(value, Mapping):
+        return "map"
+    for base, kind in _KINDS.items():
+        if isinstance(value, base):
+            return kind
+    raise EvaluationError(f"a Python {type(value).__name__} is not a CEL value")
+
+
+def mismatch(name: str, *operands: object) -> EvaluationError:
+    return EvaluationError(f"cannot apply `{name}` to {' and '.join(map(kind_of, operands))}")
+
+
+def wrong_kind(wanted: str, value: object) -> EvaluationError:
+    return EvaluationError(f"expected {wanted}, found {kind_of(value)}")
+
+
+def equal(meter: Meter, left: Any, right: Any) -> bool:
+    kind, other_kind = kind_of(left), kind_of(right)
+    if kind != other_kind:
+        return kind in NUMBER_KINDS and other_kind in NUMBER_KINDS and left == right
+    if kind in ("string", "bytes"):
+        meter.spend(min(len(left), len(right)) // CHARACTERS_PER_STEP)
+    elif kind in ("list", "map"):
+        if len(left) != len(right):
+            return False
+        meter.spend(len(left))
+        if kind == "list":
+            return all(equal(meter, one, other) for one, other in zip(left, right, strict=True))
+        return all(_has_key(meter, right, key) and equal(meter, left[key], right[key]) for key in left)
+    return bool(left == right)
+
+
+def compare(symbol: str, meter: Meter, left: Any, right: Any) -> bool:
+    if symbol in ("==", "!="):
+        return equal(meter, left, right) == (symbol == "==")
+    kinds = {kind_of(left), kind_of(right)}
+    if not (kinds <= NUMBER_KINDS or (len(kinds) == 1 and kinds <= ORDERED_KINDS)):
+        raise mismatch(symbol, left, right)
+    if isinstance(left, str | bytes):
+        meter.spend(min(len(left), len(right)) // CHARACTERS_PER_STEP)
+    return COMPARISONS[symbol](left, right)
+
+
+def is_member(meter: Meter, member: Any, container: Any) -> bool:
+    kind = kind_of(container)
+    if kind == "map":
+        return _has_key(meter, container, member)
+    if kind != "list":
+        raise mismatch("in", member, container)
+    meter.spend(len(container))
+    for item in container:
+        if type(item) is str is type(member) and len(item) < CHARACTERS_PER_STEP:
+            if item == member:
+                return True
+        elif equal(meter, member, item):
+            return True
+    return False
+
+
+def _has_key(meter: Meter, mapping: Any, key: Any) -> bool:
+    kind = kind_of(key)
+    if kind == "string":
+        meter.spend(len(key) // CHARACTERS_PER_STEP)
+    elif kind not in KEY_KINDS and kind != "double":
+        raise EvaluationError(f"a map key cannot be {kind}")
+    elif key in (0, 1):
+        # A dict takes true for 1 and false for 0; CEL does not.
+        meter.spend(len(mapping))
+        return any(each == key and isinstance(each, bool) == (kind == "bool") for each in mapping)
+    return key in mapping
+
+
+def index(meter: Meter, container: Any, key: Any) -> Any:
+    kind = kind_of(container)
+    if kind == "map":
+        if not _has_key(meter, container, key):
+            raise EvaluationError(f"no such key {quote(key)}")
+        return container[key]
+    if kind != "list" or kind_of(key) not in NUMBER_KINDS:
+        raise mismatch("[]", container, key)
+    if not 0 <= key < len(container) or key != int(key):
+        raise EvaluationError(f"no index {key} in a list of {len(container)}")
+    return container[int(key)]
+
+
+def select(container: Any, name: str) -> Any:
+    if not has_field(container, name):
+        raise EvaluationError(f"no such key {quote(name)}")
+    return container[name]
+
+
+def has_field(container: Any, name: str) -> bool:
+    if kind_of(container) != "map":
+        raise EvaluationError(f"cannot read {quote(name)} of {kind_of(container)}")
+    return name in container
+
+
+def make_map(meter: Meter, keys_and_values: list[Any]) -> dict[Any, Any]:
+    mapping = {}
+    for key, value in zip(keys_and_values[::2], keys_and_values[1::2], strict=True):
+        if kind_of(key) not in KEY_KINDS:
+            raise EvaluationError(f"a map key cannot be {kind_of(key)}")
+        if key in mapping:
+            raise EvaluationError(f"repeated map key {quote(key)}")
+        if isinstance(key, str):
+            meter.spend(len(key) // CHARACTERS_PER_STEP)
+        mapping[key] = value
+    return mapping
+
+
+def weigh(meter: Meter, value: Any) -> None:
+    """Charge for all of a value that the host will see: shared parts make a huge one cheap to build."""
+    pending = [value]
+    while pending:
+        each = pending.pop()
+        if isinstance(each, str | bytes):
+            meter.spend(len(each) // CHARACTERS_PER_STEP)
+        elif isinstance(each, list | tuple | dict):
+            meter.spend(len(each))
+            pending.extend(each.items() if isinstance(each, dict) else each)
