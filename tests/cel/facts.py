@@ -1,0 +1,56 @@
+"""A small world of declared variables for the tests."""
+
+from policygate.cel import (
+    BOOL,
+    DOUBLE,
+    DYN,
+    INT,
+    STRING,
+    TIMESTAMP,
+    Enum,
+    Function,
+    ListOf,
+    MapOf,
+    Record,
+    compile_expression,
+)
+
+KIND = Enum(("read", "write", "network"))
+RATE = Record("Rate", {"rate": DOUBLE, "votes": INT})
+CASE = Record(
+    "Case",
+    {
+        "id": STRING,
+        "kind": KIND,
+        "observed": ListOf(KIND),
+        "totals": MapOf(KIND, INT),
+        "labels": MapOf(STRING, DYN),
+        "regressed": BOOL,
+        "runs": INT,
+        "finished": TIMESTAMP,
+        "asr": RATE,
+        "violations": Record("Violations", {"cross_tenant_read": INT, "other": INT}, "class"),
+    },
+)
+VARIABLES = {
+    "case": CASE,
+    "params": Record("Params", {"limit": DOUBLE, "watch": ListOf(STRING)}, "param"),
+    "data": DYN,
+}
+
+
+def headroom(asr, limit):
+    if not 0 <= limit <= 1:
+        raise ValueError("the limit must be from 0 to 1")
+    return limit - asr["rate"]
+
+
+FUNCTIONS = {"headroom": Function((RATE, DOUBLE), DOUBLE, headroom)}
+
+
+def compiled(text, expect=None):
+    return compile_expression(text, VARIABLES, FUNCTIONS, expect)
+
+
+def value_of(text, **variables):
+    return compiled(text).evaluate(variables)
