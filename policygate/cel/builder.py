@@ -11,11 +11,12 @@ from .limits import UNMETERED, Meter
 from .scope import METER, Closure, Scope, path_reader
 from .terms import Term
 from .types import DOUBLE, DYN, Type
-from .values import COMPARISONS, TypeName, kind_of
+from .values import COMPARISONS, TypeName, compare_numbers, kind_of
 
 _LOOPS = frozenset({"all", "exists", "exists_one", "collect"})
 _ALWAYS_BOOL = frozenset({"compare", "in", "not", "logic", "has", "has_path", "all", "exists", "exists_one"})
 _NUMBERS = frozenset({int, float})
+_EXACT_IN_A_DOUBLE = 2**53
 
 
 def build(root: Term, expect: Type | None) -> Closure:
@@ -113,13 +114,14 @@ class _Builder:
         def run(scope: Scope) -> bool:
             one, other = left(scope), right(scope)
             if type(one) in _NUMBERS and type(other) in _NUMBERS:
-                return native(one, other)
+                return native(one, other) if type(one) is type(other) else compare_numbers(symbol, one, other)
             return values.compare(symbol, meter(scope), one, other)
 
         if term.operands[1].operation != "constant" or type(constant) not in (int, float, str, bool):
             return run
         # For these, Python's comparison is CEL's.
-        alike = _NUMBERS if type(constant) in _NUMBERS else {type(constant)}
+        small = type(constant) in _NUMBERS and abs(constant) < _EXACT_IN_A_DOUBLE
+        alike = _NUMBERS if small else {type(constant)}
 
         def run_with_constant(scope: Scope) -> bool:
             value = left(scope)

@@ -9,6 +9,8 @@ from .limits import MAX_CHARACTERS, MAX_STEPS
 
 _MOST_MEMORY = 2 * 1024 * 1024
 _STEPS_TO_START = 10
+# A class such as \pL is slow to parse even when none of it reaches the compiled pattern.
+_STEPS_PER_UNICODE_CLASS = 200
 # Finding that a pattern is too large can take RE2 a tenth of a second.
 _STEPS_TO_REFUSE = MAX_STEPS // 20
 # At worst, RE2 runs each instruction of the pattern on each character.
@@ -54,4 +56,5 @@ def steps_to_match(text: str, pattern: str) -> int:
     except EvaluationError:
         return _STEPS_TO_REFUSE
     work = max(instructions, len(pattern)) * (len(text) + _CHARACTERS_TO_COMPILE)
-    return _STEPS_TO_START + work // _INSTRUCTIONS_PER_STEP
+    classes = pattern.lower().count("\\p")
+    return _STEPS_TO_START + classes * _STEPS_PER_UNICODE_CLASS + work // _INSTRUCTIONS_PER_STEP

@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from .errors import EvaluationError, quote
-from .limits import CHARACTERS_PER_STEP, Meter
+from .limits import CHARACTERS_PER_STEP, MAX_DEPTH, Meter
 from .types import KEY_KINDS, NUMBER_KINDS, ORDERED_KINDS
 
 INT_MIN, INT_MAX, UINT_MAX = -(2**63), 2**63 - 1, 2**64 - 1
@@ -74,10 +74,17 @@ def wrong_kind(wanted: str, value: object) -> EvaluationError:
     return EvaluationError(f"expected {wanted}, found {kind_of(value)}")
 
 
+def compare_numbers(symbol: str, left: float, right: float) -> bool:
+    """CEL rounds an integer to compare it with a double, where Python is exact."""
+    if isinstance(left, float) or isinstance(right, float):
+        left, right = float(left), float(right)
+    return COMPARISONS[symbol](left, right)
+
+
 def equal(meter: Meter, left: Any, right: Any) -> bool:
     kind, other_kind = kind_of(left), kind_of(right)
     if kind != other_kind:
-        return kind in NUMBER_KINDS and other_kind in NUMBER_KINDS and left == right
+        return kind in NUMBER_KINDS and other_kind in NUMBER_KINDS and compare_numbers("==", left, right)
     if kind in ("string", "bytes"):
         meter.spend(min(len(left), len(right)) // CHARACTERS_PER_STEP)
     elif kind in ("list", "map"):
@@ -94,7 +101,9 @@ def compare(symbol: str, meter: Meter, left: Any, right: Any) -> bool:
     if symbol in ("==", "!="):
         return equal(meter, left, right) == (symbol == "==")
     kinds = {kind_of(left), kind_of(right)}
-    if not (kinds <= NUMBER_KINDS or (len(kinds) == 1 and kinds <= ORDERED_KINDS)):
+    if kinds <= NUMBER_KINDS:
+        return compare_numbers(symbol, left, right)
+    if len(kinds) > 1 or not kinds <= ORDERED_KINDS:
         raise mismatch(symbol, left, right)
     if isinstance(left, str | bytes):
         meter.spend(min(len(left), len(right)) // CHARACTERS_PER_STEP)
@@ -160,21 +169,24 @@ def make_map(meter: Meter, keys_and_values: list[Any]) -> dict[Any, Any]:
     for key, value in zip(keys_and_values[::2], keys_and_values[1::2], strict=True):
         if kind_of(key) not in KEY_KINDS:
             raise EvaluationError(f"a map key cannot be {kind_of(key)}")
-        if key in mapping:
-            raise EvaluationError(f"repeated map key {quote(key)}")
         if isinstance(key, str):
             meter.spend(len(key) // CHARACTERS_PER_STEP)
+        if key in mapping:
+            raise EvaluationError(f"repeated map key {quote(key)}")
         mapping[key] = value
     return mapping
 
 
 def weigh(meter: Meter, value: Any) -> None:
     """Charge for all of a value that the host will see: shared parts make a huge one cheap to build."""
-    pending = [value]
+    pending = [(value, 0)]
     while pending:
-        each = pending.pop()
+        each, depth = pending.pop()
+        if depth > MAX_DEPTH:
+            raise EvaluationError(f"a value is nested more than {MAX_DEPTH} deep")
         if isinstance(each, str | bytes):
             meter.spend(len(each) // CHARACTERS_PER_STEP)
         elif isinstance(each, list | tuple | dict):
             meter.spend(len(each))
-            pending.extend(each.items() if isinstance(each, dict) else each)
+            parts = [*each, *each.values()] if isinstance(each, dict) else each
+            pending.extend((part, depth + 1) for part in parts)

@@ -39,6 +39,11 @@ def test_a_type_grown_by_map_does_not_overflow_the_stack():
         compiled("[1]" + f".map(x, {'[' * 30}x{']' * 30})" * 30)
 
 
+def test_the_host_is_not_handed_a_value_too_deep_to_print():
+    with pytest.raises(EvaluationError, match="more than 64 deep"):
+        value_of("[1]" + f".map(x, dyn({'[' * 25}x{']' * 25}))" * 30)
+
+
 def test_a_thousand_conditions_in_a_row_are_not_refused():
     assert value_of(" && ".join(["true"] * 999 + ["false"])) is False
 
