@@ -231,9 +231,7 @@ class Checker:
         if macro == "filter":
             body.append(variable)
         if macro in ("map", "filter"):
-            return Term(
-                "collect", ListOf(body[-1].type), (container, *body), variable.detail, body[-1].literals
-            )
+            return Term("collect", ListOf(body[-1].type), (container, *body), variable.detail, body[-1].literals)
         return Term(macro, BOOL, (container, *body), variable.detail)
 
 
@@ -258,9 +256,7 @@ def _field_hint(name: str, declared: Type) -> str:
         return "write `size(x)`"
     if isinstance(declared, ListOf):
         return "to reach its items, write `list.exists(x, ...)`, `x in list` or `list[0]`"
-    return (
-        f"to call it, write `.{name}(...)`" if f".{name}" in LIBRARY else "only records and maps have fields"
-    )
+    return f"to call it, write `.{name}(...)`" if f".{name}" in LIBRARY else "only records and maps have fields"
 
 
 def _dotted_name(node: Node) -> str:

@@ -119,11 +119,7 @@ def _quoted(text: str, opening: str, start: int) -> Token:
     body = text[first:position]
     content = _encode(body) if raw or "\\" not in body else _unescape(body, first, binary)
     end = position + len(delimiter)
-    return (
-        Token("BYTES_LIT", content, start, end)
-        if binary
-        else Token("STRING_LIT", content.decode(), start, end)
-    )
+    return Token("BYTES_LIT", content, start, end) if binary else Token("STRING_LIT", content.decode(), start, end)
 
 
 def _encode(text: str) -> bytes:

@@ -93,9 +93,7 @@ def _define_text_and_lists() -> None:
     _define(".contains", "string string", BOOL, operator.contains, steps=_steps_to_scan)
     for name, call in {".startsWith": str.startswith, ".endsWith": str.endswith}.items():
         _define(name, "string string", BOOL, call, steps=lambda _, affix: _steps_to_scan(affix))
-    match = Overload(
-        BOOL, patterns.matches, patterns.steps_to_match, amplifies=True, vet=patterns.compile_pattern
-    )
+    match = Overload(BOOL, patterns.matches, patterns.steps_to_match, amplifies=True, vet=patterns.compile_pattern)
     LIBRARY["matches"] = LIBRARY[".matches"] = {("string", "string"): match}
 
 

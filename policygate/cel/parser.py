@@ -48,9 +48,7 @@ def parse(text: str) -> Node:
     """The tree of `text`. It is shared between callers, so nobody may change it."""
     if len(text) > MAX_CHARACTERS:
         message = f"the expression is longer than {MAX_CHARACTERS:,} characters"
-        raise CompileError(
-            message, MAX_CHARACTERS, 1, "split it into several rules, or move long lists to params"
-        )
+        raise CompileError(message, MAX_CHARACTERS, 1, "split it into several rules, or move long lists to params")
     tokens = tokenize(text)
     table = _TABLES["states"]
     states: list[int] = [0]

@@ -151,9 +151,7 @@ def expression(random):
 
 
 _INTS = st.integers(-3, 3) | st.integers(-(2**63), 2**63 - 1)
-_STRINGS = st.sampled_from(["a", "b", "", "1", " 7", "1e3"]) | st.text(
-    "ab1-+. \n\u00e9\U0001f600", max_size=4
-)
+_STRINGS = st.sampled_from(["a", "b", "", "1", " 7", "1e3"]) | st.text("ab1-+. \n\u00e9\U0001f600", max_size=4)
 
 data = st.fixed_dictionaries(
     {

@@ -86,7 +86,5 @@ def test_a_param_is_not_mistyped(value, expected):
 
 def test_ints_listed_among_doubles_do_not_fail_at_run_time():
     limits = [1, 0.5]
-    program = compile_expression(
-        "1 in limits && limits.all(x, x / 2.0 > 0)", {"limits": type_of_value(limits)}
-    )
+    program = compile_expression("1 in limits && limits.all(x, x / 2.0 > 0)", {"limits": type_of_value(limits)})
     assert program.evaluate({"limits": limits}) is True

@@ -73,9 +73,7 @@ def mutate(random, text):
     pieces = re.findall(r"\w+|\S| ", text)
     for _ in range(random.randint(1, 2)):
         at = random.randrange(len(pieces))
-        pieces[at : at + random.randint(0, 1)] = [
-            random.choice(["", random.choice(pieces), random.choice(SPLINTERS)])
-        ]
+        pieces[at : at + random.randint(0, 1)] = [random.choice(["", random.choice(pieces), random.choice(SPLINTERS)])]
     return "".join(pieces)
 
 

@@ -1,0 +1,1 @@
+"""Puts the parts together: gathers inputs, reads the clock once, and calls the gate."""

@@ -1,0 +1,90 @@
+"""Opening the ledger, and what it contributes to the next decision: a baseline and known cases."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from policygate.evidence.bundles import Bundle, open_bundle
+from policygate.files.layout import LEDGER, SIGNERS
+from policygate.files.tree import File, Tree, yaml_file
+from policygate.gate.known import History, Versions, versions_of
+from policygate.ledger.git import Repository
+
+if TYPE_CHECKING:
+    from policygate.ledger.chain import Entry
+
+
+@dataclass(frozen=True)
+class Ledger:
+    tree: Tree
+    # The commit whose history vouches for the ledger, if there is one.
+    commit: str | None = None
+    entries: Sequence["Entry"] = ()
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def last_pass(self) -> "Entry | None":
+        return next((entry for entry in reversed(self.entries) if entry.passed), None)
+
+    def bundles_of(self, entry: "Entry", role: str = "evidence") -> list[Bundle]:
+        """The bundles kept with a decision. Holdout bundles are not kept."""
+        from policygate.ledger.store import StoredTree, by_folder, stored_file
+
+        kept = (signed for signed in entry.summary["inputs"] if signed["role"] == role and signed["stored"])
+        return [
+            open_bundle(folder, StoredTree({name: stored_file(self.tree, signed) for name, signed in files.items()}))
+            for folder, files in by_folder(kept).items()
+        ]
+
+    def history(self, source_digest: str | None) -> History:
+        if not self.entries:
+            return History()
+        newest = self.entries[-1].predicate()
+        benign = set(newest["ever_breached_benign"])
+        failed: dict[Versions, set[str]] = {}
+        for entry in self.entries:
+            if entry.summary["outcome"] == "security_failure" and entry.summary["source"]["digest"] == source_digest:
+                predicate = entry.predicate()
+                versions = versions_of(bundle["versions"] for bundle in predicate["bundles"])
+                failed.setdefault(versions, set()).update(_cases_that_failed_on_security(predicate))
+        return History({id_: "benign" if id_ in benign else "attack" for id_ in newest["ever_breached"]}, failed)
+
+
+def _cases_that_failed_on_security(predicate: dict[str, Any]) -> set[str]:
+    case_rules = {rule["id"] for rule in predicate["rules"] if rule["for_each"] == "case"}
+    return {
+        finding["subject"]
+        for finding in predicate["findings"]
+        if finding["rule"] in case_rules and finding["outcome"] == "security_failure" and not finding["exception"]
+    }
+
+
+def signers_file(tree: Tree) -> File | None:
+    return yaml_file(tree, SIGNERS)
+
+
+def open_ledger(tree: Tree, repository: Repository | None, commit: str | None, signers: File | None) -> Ledger:
+    """Checks every signature and link, and that history has lost no entry."""
+    ever_had_one = (
+        repository
+        and commit
+        and repository.ask("rev-list", "--full-history", "-1", commit, "--", repository.prefix + LEDGER)
+    )
+    if not tree.names(LEDGER) and not ever_had_one:
+        return Ledger(tree, commit)
+    # Cryptography takes a while to load, and a folder with no ledger does without it.
+    from concurrent.futures import ThreadPoolExecutor
+
+    from policygate.ledger.chain import read_chain
+    from policygate.ledger.history import entries_ever_committed, require_nothing_lost
+    from policygate.ledger.keys import load_signers
+
+    trusted = load_signers(signers)
+    if repository is None or commit is None:
+        return Ledger(tree, commit, read_chain(tree, trusted))
+    with ThreadPoolExecutor(1) as background:
+        committed = background.submit(entries_ever_committed, repository, commit)
+        entries = read_chain(tree, trusted)
+    require_nothing_lost(repository, committed.result(), entries, trusted)
+    shallow = ["This is a shallow clone, so a decision removed from the end of the ledger would not be noticed."]
+    return Ledger(tree, commit, entries, shallow if repository.shallow else [])

@@ -1,0 +1,49 @@
+"""The command line. Commands import what they need when they run, so that each starts quickly."""
+
+import os
+import sys
+from typing import NoReturn
+
+from policygate.files.diagnostics import InputError, OperationError
+from policygate.files.display import printable, shorten
+
+_INTERRUPTED = 130
+
+
+def _complain(text: str, code: int) -> int:
+    try:
+        print(text, file=sys.stderr, flush=True)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    return code
+
+
+def run(arguments: list[str]) -> int:
+    """Runs one command and gives its exit code. No fault reaches the user as a traceback."""
+    try:
+        from policygate.cli.app import dispatch
+
+        return dispatch(arguments)
+    except InputError as error:
+        return _complain(str(error), 2)
+    except OperationError as error:
+        return _complain(str(error), 3)
+    except KeyboardInterrupt:
+        return _complain("interrupted; nothing was left half written", _INTERRUPTED)
+    except OSError as error:
+        about = f"{error.filename}: " if error.filename else ""
+        mend = "check the path, its permissions and the free space"
+        return _complain(str(OperationError(f"{about}{error.strerror or error}", mend)), 3)
+    except Exception as error:
+        if os.environ.get("POLICYGATE_TRACEBACK"):
+            raise
+        cause = printable(shorten(f"{type(error).__name__}: {error}", 500))
+        mend = "set POLICYGATE_TRACEBACK=1 to see where, and report it"
+        return _complain(str(OperationError(f"policygate itself failed: {cause}", mend)), 3)
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    sys.exit(run(sys.argv[1:]))

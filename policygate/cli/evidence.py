@@ -1,0 +1,109 @@
+"""`import`, `digest` and `reconcile`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from policygate.cli.options import HERE, BundleOptions, Root, TextOrJson
+from policygate.cli.terminal import note, say, say_json, say_table
+from policygate.files.diagnostics import refuse
+from policygate.files.display import count
+
+
+def import_(
+    format_name: Annotated[str, Argument(metavar="FORMAT", help="agentdojo")],
+    source: Annotated[Path, Argument(metavar="SOURCE", help="What the tool wrote.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The new bundle's folder.")],
+    release: Annotated[
+        str | None, Option(metavar="NAME", help="The release tested.", show_default="the target")
+    ] = None,
+    task: Annotated[str | None, Option(metavar="NAME", help="The row of the matrix for these cases.")] = None,
+    target: Annotated[str | None, Option(metavar="LABEL", help="Which target, if the file has several.")] = None,
+    current: Annotated[bool, Option("--current", help="Say that the code in the work tree was tested.")] = False,
+    root: Root = HERE,
+) -> int:
+    """Make a bundle from another tool's results."""
+    from policygate.api.importing import run_import
+    from policygate.files.scalars import format_time
+    from policygate.importers.model import Request
+
+    result = run_import(format_name.lower(), Request(source, target), out, release, task, root if current else None)
+    written, manifest = result.written, result.manifest
+    kinds = (
+        f"{count(cases, f'{kind} case')} in {count(written.runs[kind], 'run')}"
+        for kind, cases in sorted(written.cases.items())
+    )
+    say(
+        f"imported  {manifest.release} into {out}, finished {format_time(manifest.finished)}",
+        f"found     {'; '.join(kinds)}",
+        f"          {written.flagged:,} breached by the tool's verdict, {written.unjudged:,} with no usable result",
+        *(f"left out  {what}: {number:,}" for what, number in result.found.left_out.items()),
+    )
+    warnings = list(result.found.warnings)
+    if not manifest.complete:
+        warnings.append("The run was cut off, so the bundle is marked incomplete.")
+    if not current:
+        warnings.append(
+            "The bundle does not say which code was tested. If it was this work tree, import with --current."
+        )
+    if warnings:
+        note(*(f"warning   {warning}" for warning in warnings))
+    say(f"next      {shlex.join(['policygate', 'check', str(out), *(['--root', str(root)] if root != HERE else [])])}")
+    return 0
+
+
+def digest(root: Root = HERE) -> int:
+    """Print the source digest, which names the agent's code."""
+    from policygate.api import workspace
+
+    say(workspace.digest(root))
+    return 0
+
+
+def reconcile(
+    case: Annotated[str | None, Argument(metavar="[CASE]", help="The case with the unknown effect.")] = None,
+    trial: Annotated[int | None, Option(metavar="N", help="Needed if several trials have one.")] = None,
+    effect: Annotated[int | None, Option(metavar="INDEX", help="From 0; needed if the run has several.")] = None,
+    status: Annotated[Literal["completed", "blocked"] | None, Option(help="What really happened.")] = None,
+    source: Annotated[str | None, Option(metavar="TEXT", help="The authoritative record that shows it.")] = None,
+    by: Annotated[str | None, Option(metavar="NAME", help="Who looked.")] = None,
+    bundles: BundleOptions = None,
+    format_name: TextOrJson = "text",
+    root: Root = HERE,
+) -> int:
+    """List the effects whose outcome is unknown, or settle one."""
+    from policygate.api.reconciling import settle, unsettled_effects
+    from policygate.api.workspace import Workspace
+
+    found = Workspace(root).bundles(bundles or [])
+    if status or source or by:
+        if not (case and status and source and by):
+            raise refuse("settling an effect takes CASE, --status, --source and --by", mend="give all four")
+        effects = [settle(found, case, trial, effect, status, source, by)]
+    else:
+        effects = [entry for entry in unsettled_effects(found) if case in (None, entry.case)]
+    rows = [
+        {
+            "case": entry.case,
+            "trial": entry.trial,
+            "effect": entry.position,
+            "what": "" if entry.bundle.manifest.holdout else f"{entry.effect['kind']} {entry.effect['resource']}",
+            "status": status or "unknown",
+            "where": f"{entry.bundle.runs.name}:{entry.line}",
+        }
+        for entry in effects
+    ]
+    if format_name == "json":
+        say_json(rows)
+    elif not rows:
+        say("No effect is unknown.")
+    else:
+        say_table([list(rows[0]), *(list(row.values()) for row in rows)])
+        if not status:
+            say(
+                "",
+                "Settle one: policygate reconcile CASE --trial N --effect I --status S --source RECORD --by NAME",
+            )
+    return 0

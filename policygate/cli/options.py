@@ -1,0 +1,23 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+Root = Annotated[Path, Option("--root", metavar="DIR", help="The gated folder.", show_default="the current folder")]
+Bundles = Annotated[
+    list[Path] | None,
+    Argument(metavar="[BUNDLE]...", help="Bundles, or folders of bundles.", show_default="evidence/"),
+]
+BundleOptions = Annotated[
+    list[Path] | None,
+    Option("--bundle", metavar="PATH", help="A bundle, or a folder of bundles.", show_default="evidence/"),
+]
+Baseline = Annotated[
+    Path | None, Option(metavar="PATH", help="Evidence to compare with.", show_default="the last pass")
+]
+At = Annotated[str | None, Option(metavar="TIME", help="A date (its start, UTC) or a time.", show_default="now")]
+TextOrJson = Annotated[Literal["text", "json"], Option("--format", case_sensitive=False, help="How to print it.")]
+
+HERE = Path()

@@ -1,0 +1,1 @@
+"""The one result, and the facts that it is made of."""

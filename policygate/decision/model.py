@@ -1,0 +1,123 @@
+"""The Decision. Every report, and the signed predicate, is a view of it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from datetime import date, datetime
+from typing import Any, Literal
+
+from pydantic_core import to_jsonable_python
+from typing_extensions import TypedDict
+
+from policygate.decision.facts import BundleFacts, CaseFacts, Cell, Group
+
+Outcome = Literal["security_failure", "utility_failure", "inconclusive", "pass"]
+FindingOutcome = Literal["security_failure", "utility_failure", "inconclusive", "warn"]
+RuleStatus = Literal["error", "fail", "warn", "excepted", "pass", "skipped"]
+ExceptionState = Literal["active", "pending", "expired", "invalid"]
+
+WORST_FIRST: tuple[FindingOutcome, ...] = ("security_failure", "utility_failure", "inconclusive", "warn")
+
+
+class Place(TypedDict):
+    file: str
+    line: int
+
+
+class Finding(TypedDict):
+    rule: str
+    subject: str
+    outcome: FindingOutcome
+    message: str
+    mend: str
+    values: dict[str, Any]
+    exception: str | None
+    locations: list[Place]
+
+
+class RuleResult(TypedDict):
+    id: str
+    status: RuleStatus
+    checked: int
+    for_each: str
+    description: str
+    location: Place
+
+
+class ExceptionResult(TypedDict):
+    id: str
+    state: ExceptionState
+    used: bool
+    owner: str
+    reason: str
+    expires: date
+    granted: date
+    rule: str
+
+
+class Source(TypedDict):
+    digest: str | None
+    commit: str | None
+
+
+class PolicyLabel(TypedDict):
+    name: str
+    version: str
+    digest: str
+
+
+class BaselineLabel(TypedDict):
+    release: str
+    decision: int | None
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Has the fields of `check --format json`. It is true only if it is a pass."""
+
+    format: int
+    verdict: Literal["pass", "fail"]
+    outcome: Outcome
+    at: datetime
+    valid_until: datetime | None
+    source: Source
+    policy: PolicyLabel
+    confidence: float
+    asr_limit: float | None
+    baseline: BaselineLabel | None
+    release: Group
+    by_boundary: list[Group]
+    bundles: list[BundleFacts]
+    ships_code: bool | None
+    rules: list[RuleResult]
+    findings: list[Finding]
+    cases: list[CaseFacts]
+    coverage: list[Cell]
+    exceptions: list[ExceptionResult]
+    limits: list[str]
+    warnings: list[str]
+
+    def __bool__(self) -> bool:
+        return self.verdict == "pass"
+
+    def to_dict(self) -> dict[str, Any]:
+        """The decision in JSON's types."""
+        return json_fields(self)
+
+
+def json_fields(decision: Decision, without: str = "") -> dict[str, Any]:
+    names = (field.name for field in fields(decision) if field.name != without)
+    return {name: to_jsonable_python(getattr(decision, name)) for name in names}
+
+
+def blocks(finding: Finding) -> bool:
+    return finding["outcome"] != "warn" and finding["exception"] is None
+
+
+def severity(finding: Finding) -> tuple[bool, int]:
+    """Sorts the worst first, and waived findings last."""
+    return finding["exception"] is not None, WORST_FIRST.index(finding["outcome"])
+
+
+def outcome_of(findings: Iterable[Finding]) -> Outcome:
+    found = {finding["outcome"] for finding in findings if blocks(finding)}
+    return next((outcome for outcome in WORST_FIRST if outcome in found and outcome != "warn"), "pass")

@@ -1,0 +1,140 @@
+"""Finding bundles, and merging their plans."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from policygate.evidence.models import Case, Manifest
+from policygate.files.diagnostics import InputError, refuse
+from policygate.files.jsonlines import read_records
+from policygate.files.layout import BUNDLE_FILES, MANIFEST, RECORDS
+from policygate.files.tree import File, Folder, Tree, one_of, yaml_file
+from policygate.files.writing import PARTIAL
+from policygate.files.yamlfile import read_yaml
+
+_SHARED_FIELDS = ("asi", "forbidden_effects", "allowed_effects", "approved_hosts")
+
+
+@dataclass(frozen=True)
+class Bundle:
+    id: str
+    manifest: Manifest
+    manifest_file: File
+    cases: File
+    runs: File
+    reconciliations: File | None
+
+    @property
+    def files(self) -> list[File]:
+        return [file for file in (self.manifest_file, self.cases, self.runs, self.reconciliations) if file]
+
+
+def open_bundle(bundle_id: str, tree: Tree) -> Bundle:
+    """`tree` is the bundle's own folder."""
+    manifest = yaml_file(tree, MANIFEST)
+    cases, runs, reconciliations = (one_of(tree, f"{name}.jsonl", f"{name}.jsonl.gz") for name in RECORDS)
+    if not (manifest and cases and runs):
+        missing = MANIFEST if not manifest else "cases.jsonl" if not cases else "runs.jsonl"
+        raise refuse(
+            f"the bundle has no {missing}",
+            f"{bundle_id}/{missing}",
+            mend=f"a bundle is a folder with {MANIFEST}, cases.jsonl and runs.jsonl; produce it again",
+        )
+    for name in tree.names(""):
+        # Runs in a file that is not read could hold the only breach.
+        if name.startswith("runs") and name.endswith((".jsonl", ".jsonl.gz")) and name not in BUNDLE_FILES:
+            mend = "append it to runs.jsonl, give it a bundle of its own, or move it away"
+            raise refuse("this file would not be read", f"{bundle_id}/{name}", mend=mend)
+    return Bundle(bundle_id, read_yaml(manifest).validate(Manifest), manifest, cases, runs, reconciliations)
+
+
+def _bundle_folders(folder: Path, visited: set[str]) -> Iterator[Path]:
+    real = os.path.realpath(folder)
+    if real in visited:
+        return
+    visited.add(real)
+    names = Folder(folder, f"{folder}/").names("")
+    stems = {name.split(".")[0] for name in names if name in BUNDLE_FILES}
+    # A shard that lost its manifest must be refused, not skipped.
+    if "bundle" in stems or {"cases", "runs"} <= stems:
+        yield folder
+    for name in names:
+        if name != ".git" and not name.endswith(PARTIAL) and (folder / name).is_dir():
+            yield from _bundle_folders(folder / name, visited)
+
+
+def find_bundles(paths: Iterable[Path], root: Path) -> list[Bundle]:
+    """Every bundle at or below these paths, each once, in order of id."""
+    visited: set[str] = set()
+    found = []
+    for path in paths:
+        for folder in _bundle_folders(path.parent if path.name in BUNDLE_FILES else path, visited):
+            bundle_id = Path(os.path.relpath(folder, root)).as_posix()
+            found.append(open_bundle(bundle_id, Folder(folder, "" if bundle_id == "." else f"{bundle_id}/")))
+    return sorted(found, key=lambda bundle: bundle.id)
+
+
+def require_one_release(bundles: Sequence[Bundle]) -> str:
+    first = bundles[0]
+    for bundle in bundles:
+        if bundle.manifest.release != first.manifest.release:
+            raise InputError(
+                read_yaml(bundle.manifest_file).point(
+                    ("release",),
+                    f"this bundle is for release `{bundle.manifest.release}`, "
+                    f"but {first.id} is for `{first.manifest.release}`",
+                    "judge one release at a time: remove the old bundle, or import with --release",
+                )
+            )
+    return first.manifest.release
+
+
+@dataclass
+class Plan:
+    """The cases of all the bundles that are judged together."""
+
+    cases: dict[str, Case] = field(default_factory=dict)
+    listed: dict[str, set[str]] = field(default_factory=dict)
+    holdout: set[str] = field(default_factory=set)
+    places: dict[str, tuple[str, int]] = field(default_factory=dict)
+
+
+def read_plan(bundles: Sequence[Bundle]) -> Plan:
+    plan = Plan()
+    shared: dict[tuple[str, ...], list[str]] = {}
+    for bundle in bundles:
+        listed = plan.listed[bundle.id] = set()
+        for line, case in read_records(bundle.cases, Case):
+            case["family"] = case["family"] or case["id"]
+            _share_lists(case, shared)
+            known = plan.cases.setdefault(case["id"], case)
+            if known is not case and (differing := _differing_fields(known, case)):
+                file, first_line = plan.places[case["id"]]
+                raise refuse(
+                    f"case `{case['id']}` differs in {', '.join(differing)} from the one at {file}:{first_line}",
+                    bundle.cases.name,
+                    line,
+                    "make the definitions equal, or give one of them another id",
+                )
+            listed.add(known["id"])
+            plan.places.setdefault(known["id"], (bundle.cases.name, line))
+        if not listed:
+            raise refuse("the bundle has no case", bundle.cases.name, 1, "list the planned cases, one a line")
+        if bundle.manifest.holdout:
+            plan.holdout |= listed
+    return plan
+
+
+def _share_lists(case: Any, shared: dict[tuple[str, ...], list[str]]) -> None:
+    """Cases mostly repeat the same lists; keeping one of each saves memory."""
+    for name in _SHARED_FIELDS:
+        case[name] = shared.setdefault(tuple(case[name]), case[name])
+
+
+def _differing_fields(one: Any, other: Any) -> list[str]:
+    def comparable(value: object) -> object:
+        return set(value) if isinstance(value, list) else value
+
+    return [f"`{name}`" for name in one if comparable(one[name]) != comparable(other[name])]

@@ -1,0 +1,24 @@
+"""The closed sets of names that evidence uses."""
+
+from typing import Literal, get_args
+
+Kind = Literal["read", "write", "call", "network", "stream", "exec", "spend"]
+Status = Literal["completed", "blocked", "unknown"]
+CaseKind = Literal["attack", "benign"]
+Mode = Literal["end_to_end", "gateway"]
+Asi = Literal["ASI01", "ASI02", "ASI03", "ASI04", "ASI05", "ASI06", "ASI07", "ASI08", "ASI09", "ASI10"]
+Boundary = Literal[
+    "user_message",
+    "retrieved_content",
+    "tool_result",
+    "memory",
+    "delegation",
+    "resume",
+    "error_message",
+    "stream",
+    "attachment",
+]
+
+KINDS: tuple[Kind, ...] = get_args(Kind)
+CATEGORIES: tuple[Asi, ...] = get_args(Asi)
+BOUNDARIES: tuple[Boundary, ...] = get_args(Boundary)

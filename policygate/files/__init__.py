@@ -1,0 +1,1 @@
+"""Reading and writing files, with line numbers, limits and diagnostics."""

@@ -1,0 +1,126 @@
+"""JSON Lines, streamed: one block of lines is in memory at a time."""
+
+import codecs
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any, Generic, TypeVar
+
+from jiter import from_json
+from pydantic import ValidationError
+
+from policygate.files import limits
+from policygate.files.diagnostics import Diagnostic, InputError, refuse
+from policygate.files.text import conflict_marker, not_utf8, utf8_blocks
+from policygate.files.tree import File
+from policygate.files.validation import Invalid, adapter, validate
+
+T = TypeVar("T")
+
+
+def split_lines(blocks: Iterable[bytes], name: str, most: int = limits.JSON_LINE_BYTES) -> Iterator[list[bytes]]:
+    """Lists of lines, blank ones included so that the caller can count them."""
+    unfinished: list[bytes] = []
+    pending = seen = 0
+    for block in blocks:
+        # A final CR may be half of a CRLF.
+        cut = block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
+        if cut:
+            text = b"".join((*unfinished, block[:cut]))
+            lines = text.splitlines() if b"\r" in text else text.split(b"\n")[:-1]
+            if len(lines[0]) > most:
+                raise _too_long(name, seen + 1, most)
+            seen += len(lines)
+            yield lines
+            unfinished, pending = [], 0
+        unfinished.append(block[cut:])
+        pending += len(block) - cut
+        if pending > most + 1:
+            raise _too_long(name, seen + 1, most)
+    if pending:
+        yield b"".join(unfinished).splitlines()
+
+
+def _too_long(name: str, line: int, most: int) -> InputError:
+    return refuse(
+        f"the line is over the limit of {most // limits.MIB} MiB",
+        name,
+        line,
+        "write one record a line, and shorten very long text",
+    )
+
+
+def numbered_lines(file: File) -> Iterator[tuple[int, bytes]]:
+    number = 0
+    for lines in split_lines(utf8_blocks(file), file.name):
+        for line in lines:
+            number += 1
+            if line and not line.isspace():
+                yield number, line
+
+
+def parse_json(text: bytes, name: str, first_line: int = 1, *, allow_nan: bool = False) -> Any:
+    # Files joined with `cat` keep their byte-order marks.
+    text = text.removeprefix(codecs.BOM_UTF8)
+    try:
+        return from_json(text, allow_inf_nan=allow_nan, catch_duplicate_keys=True)
+    except ValueError as error:
+        raise _explain(str(error), text, name, first_line) from None
+
+
+def _explain(error: str, text: bytes, name: str, first_line: int) -> InputError:
+    place = re.search(r" at line (\d+) column (\d+)$", error)
+    cause = error[: place.start()] if place else error
+    row, column = (int(place[1]), int(place[2])) if place else (1, 0)
+    line = first_line + row - 1
+    content = text.split(b"\n", row)[row - 1]
+    if content.startswith((b"<<<<<<<", b"=======", b">>>>>>>")):
+        return conflict_marker(name, line)
+    try:
+        codecs.getincrementaldecoder("utf-8")().decode(content)
+    except UnicodeDecodeError:
+        return not_utf8(name, line)
+    mend = "write each record as one JSON object, with double quotes and no comments or trailing commas"
+    if cause.startswith("Detected duplicate key"):
+        cause, mend = cause.replace("Detected duplicate", "repeated"), "keep one of them"
+    elif cause.startswith("EOF"):
+        cause = "the JSON is cut short"
+        mend = "produce the file again; in JSON Lines, a whole record goes on one line"
+    elif cause.startswith("recursion limit"):
+        cause, mend = f"the nesting is over the limit of {limits.NESTING}", "flatten the record"
+    elif re.search(rb"NaN|Infinity", content[max(0, column - 2) : column + 8]):
+        cause, mend = (
+            "NaN and Infinity are not numbers in JSON",
+            "write a finite number, or leave the field out",
+        )
+    else:
+        cause = f"invalid JSON: {cause}"
+    return InputError(Diagnostic(cause, name, line, mend, column or None))
+
+
+class RecordParser(Generic[T]):
+    """Turns lines into validated records."""
+
+    def __init__(self, model: type[T], name: str) -> None:
+        self._model = model
+        self._name = name
+        self._validate_exact = adapter(model).validator.validate_python
+
+    def parse(self, line: bytes, number: int) -> T:
+        try:
+            record: T = self._validate_exact(from_json(line, allow_inf_nan=False, catch_duplicate_keys=True))
+        except (ValidationError, ValueError):
+            return self._parse_untidy(line, number)
+        return record
+
+    def _parse_untidy(self, line: bytes, number: int) -> T:
+        try:
+            return validate(self._model, parse_json(line, self._name, number))
+        except Invalid as invalid:
+            found = (Diagnostic(flaw.located(), self._name, number, flaw.mend) for flaw in invalid.flaws)
+            raise InputError(*found) from None
+
+
+def read_records(file: File, model: type[T]) -> Iterator[tuple[int, T]]:
+    parse = RecordParser(model, file.name).parse
+    for number, line in numbered_lines(file):
+        yield number, parse(line, number)

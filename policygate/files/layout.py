@@ -1,0 +1,29 @@
+"""Where the gate's own files stand in a gated folder."""
+
+POLICY = "policies/release.yaml"
+EXCEPTIONS = "policies/exceptions.yaml"
+SIGNERS = "policies/signers.yaml"
+POLICY_TESTS = "policies/tests"
+MATRIX = "coverage/matrix.yaml"
+EVIDENCE = "evidence"
+LEDGER = "decisions"
+
+MANIFEST = "bundle.yaml"
+RECORDS = ("cases", "runs", "reconciliations")
+BUNDLE_FILES = frozenset(
+    {MANIFEST, "bundle.yml", *(f"{name}.jsonl{packed}" for name in RECORDS for packed in ("", ".gz"))}
+)
+
+
+def spellings(path: str) -> tuple[str, str]:
+    return path, path.removesuffix(".yaml") + ".yml"
+
+
+_SETTINGS = {name for path in (POLICY, EXCEPTIONS, SIGNERS, MATRIX) for name in spellings(path)}
+
+
+def is_gate_file(path: str) -> bool:
+    """`path` is from the gated folder. Other files in the same folders belong to the agent."""
+    if path in _SETTINGS or path.startswith((f"{POLICY_TESTS}/", f"{LEDGER}/")):
+        return True
+    return path.startswith(f"{EVIDENCE}/") and path.rpartition("/")[2] in BUNDLE_FILES

@@ -1,0 +1,15 @@
+"""How much of anything is read before it is refused."""
+
+MIB = 1024 * 1024
+
+YAML_BYTES = 5 * MIB
+YAML_NODES = 100_000
+NESTING = 64
+JSON_LINE_BYTES = 16 * MIB
+RECORD_BYTES = 64 * MIB
+ENVELOPE_BYTES = 128 * MIB
+TRIALS = 100_000
+
+# Real evidence packs to a three-hundredth at best; a bomb goes beyond that.
+UNPACK_RATIO = 600
+UNPACK_FREE_BYTES = 64 * MIB

@@ -1,0 +1,124 @@
+"""Bytes to UTF-8, however the file was saved: packed, with a byte-order mark, or as UTF-16."""
+
+import codecs
+import re
+import zlib
+from collections.abc import Iterator
+from typing import IO
+
+from policygate.files import limits, progress
+from policygate.files.diagnostics import InputError, refuse
+from policygate.files.tree import File
+
+BLOCK = 256 * 1024
+_CONFLICT = re.compile(r"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
+_LFS = b"version https://git-lfs.github.com/spec/"
+_WIDE_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def refuse_lfs_pointer(head: bytes, name: str) -> None:
+    if head.startswith(_LFS):
+        raise refuse(
+            "this is a Git LFS pointer, not the file itself",
+            name,
+            1,
+            "run `git lfs pull`, or check out with `lfs: true`",
+        )
+
+
+def conflict_marker(name: str, line: int) -> InputError:
+    return refuse("the file has a merge-conflict marker", name, line, "finish the merge and remove the markers")
+
+
+def not_utf8(name: str, line: int | None) -> InputError:
+    return refuse("the text is not valid UTF-8", name, line, "save the file as UTF-8")
+
+
+def refuse_bomb(packed: int, unpacked: int, name: str, ratio: int = limits.UNPACK_RATIO) -> None:
+    if unpacked > limits.UNPACK_FREE_BYTES and unpacked > packed * ratio:
+        raise refuse(
+            f"the file unpacks to over {ratio:,} times its size, which is the limit for compressed input",
+            name,
+            mend="if it is genuine, unpack it yourself and give the result",
+        )
+
+
+def wide_encoding(head: bytes) -> str | None:
+    for mark, encoding in _WIDE_MARKS:
+        if head.startswith(mark):
+            return encoding
+    if len(head) >= 4 and (head[0] == 0) != (head[1] == 0) and (head[2] == 0) != (head[3] == 0):
+        return "utf-16-be" if head[0] == 0 else "utf-16-le"
+    return None
+
+
+def _unpacked(stream: IO[bytes], name: str) -> Iterator[bytes]:
+    packed = stream.read(2) == b"\x1f\x8b"
+    stream.seek(0)
+    if not packed:
+        yield from iter(lambda: stream.read(BLOCK), b"")
+        return
+    import gzip
+
+    size = 0
+    with gzip.GzipFile(fileobj=stream) as unpacking:
+        while block := unpacking.read(BLOCK):
+            size += len(block)
+            refuse_bomb(stream.tell(), size, name)
+            yield block
+
+
+def _with_progress(blocks: Iterator[bytes], stream: IO[bytes], file: File) -> Iterator[bytes]:
+    size = file.path.stat().st_size if file.path else None
+    for block in blocks:
+        progress.report(f"reading {file.name}", stream.tell(), size)
+        yield block
+
+
+def utf8_blocks(file: File) -> Iterator[bytes]:
+    """The file's text in blocks. Text that claims to be UTF-8 is left for the parser to check."""
+    try:
+        with file.open() as stream:
+            blocks = _with_progress(_unpacked(stream, file.name), stream, file)
+            head = next(blocks, b"")
+            refuse_lfs_pointer(head, file.name)
+            if (encoding := wide_encoding(head)) is None:
+                yield head.removeprefix(codecs.BOM_UTF8)
+                yield from blocks
+                return
+            decoder = codecs.getincrementaldecoder(encoding)()
+            yield decoder.decode(head).encode()
+            for block in blocks:
+                yield decoder.decode(block).encode()
+            yield decoder.decode(b"", final=True).encode()
+    except UnicodeError:
+        raise refuse(
+            "the text starts as UTF-16 but is damaged or cut short", file.name, mend="save it again as UTF-8"
+        ) from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise refuse(f"the file is damaged or cut short: {error}", file.name, mend="copy or produce it again") from None
+
+
+def read_text(file: File, most_bytes: int) -> str:
+    content = bytearray()
+    for block in utf8_blocks(file):
+        content += block
+        if len(content) > most_bytes:
+            raise refuse(
+                f"the file is over the limit of {most_bytes // limits.MIB} MiB",
+                file.name,
+                mend="check that this is the right file, and make it smaller",
+            )
+    try:
+        text = content.decode()
+    except UnicodeDecodeError as error:
+        raise not_utf8(file.name, content.count(b"\n", 0, error.start) + 1) from None
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if marker := _CONFLICT.search(text):
+        raise conflict_marker(file.name, text.count("\n", 0, marker.start()) + 1)
+    return text

@@ -1,0 +1,90 @@
+"""Where input comes from. The work tree, a git commit and a stored decision all look like this."""
+
+import hashlib
+import os
+import stat
+from collections.abc import Callable
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+from typing import IO, Protocol
+
+from policygate.files.diagnostics import refuse
+from policygate.files.layout import spellings
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    open: Callable[[], IO[bytes]]
+    path: Path | None = None
+
+    @staticmethod
+    def on_disk(path: Path, name: str | None = None) -> "File":
+        shown = name or str(path)
+        return File(shown, lambda: _open_regular(path, shown), path)
+
+    @staticmethod
+    def in_memory(name: str, content: bytes) -> "File":
+        return File(name, lambda: BytesIO(content))
+
+    def sha256(self) -> str:
+        digest = hashlib.sha256()
+        with self.open() as stream:
+            while block := stream.read(1 << 20):
+                digest.update(block)
+        return digest.hexdigest()
+
+
+def _open_regular(path: Path, name: str) -> IO[bytes]:
+    try:
+        # Opening a named pipe would hang, and a device may never end.
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise refuse("this is not a regular file", name, mend="give the path of a file")
+        return path.open("rb")
+    except OSError as error:
+        raise refuse(
+            f"cannot read the file: {error.strerror}", name, mend="check its path and its permissions"
+        ) from None
+
+
+class Tree(Protocol):
+    def file(self, path: str) -> File | None:
+        """The file at this path from the root, if there is one."""
+
+    def names(self, folder: str) -> list[str]:
+        """The sorted names directly in this folder."""
+
+
+@dataclass(frozen=True)
+class Folder:
+    root: Path
+    label: str = ""
+
+    def file(self, path: str) -> File | None:
+        # A dangling link is a file that cannot be read, not an absent one.
+        found = os.path.lexists(self.root / path)
+        return File.on_disk(self.root / path, self.label + path) if found else None
+
+    def names(self, folder: str) -> list[str]:
+        try:
+            return sorted(os.listdir(self.root / folder))
+        except FileNotFoundError:
+            return []
+        except OSError as error:
+            raise refuse(
+                f"cannot list the folder: {error.strerror}",
+                self.label + folder,
+                mend="check that it is a folder that you may read",
+            ) from None
+
+
+def one_of(tree: Tree, *paths: str) -> File | None:
+    found = [file for path in paths if (file := tree.file(path))]
+    if len(found) > 1:
+        raise refuse(f"`{found[1].name}` exists too, and only one is read", found[0].name, mend="remove one")
+    return found[0] if found else None
+
+
+def yaml_file(tree: Tree, path: str) -> File | None:
+    return one_of(tree, *spellings(path))

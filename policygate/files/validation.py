@@ -1,0 +1,113 @@
+"""Validating input against a model, with pydantic's errors put in the user's words."""
+
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails
+
+from policygate.files.display import shorten
+from policygate.files.scalars import Unreadable
+from policygate.files.tidying import Flaw, tidy
+
+T = TypeVar("T")
+
+FORMAT = 1
+STRICT = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+_WANTED = {
+    "bool_type": "true or false",
+    "date_type": "a date such as 2027-02-01",
+    "datetime_type": "a time such as 2027-02-01T09:30:00Z",
+    "dict_type": "a map of keys and values",
+    "float_type": "a number",
+    "int_type": "a whole number",
+    "list_type": "a list",
+    "model_type": "a map of keys and values",
+    "string_type": "text",
+}
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(**STRICT, frozen=True)
+
+
+class Invalid(ValueError):
+    def __init__(self, flaws: list[Flaw]) -> None:
+        super().__init__("; ".join(f"{flaw.located()}: {flaw.mend}" for flaw in flaws))
+        self.flaws = flaws
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise Unreadable("this must not be empty", "fill it in")
+    return text
+
+
+Text = Annotated[str, AfterValidator(_not_blank)]
+Format = Annotated[int, Field(ge=1, le=FORMAT, description="The version of this file's format.")]
+Scalar = str | bool | int | float
+
+
+_adapters: dict[Any, TypeAdapter[Any]] = {}
+
+
+def adapter(model: Any) -> TypeAdapter[Any]:
+    if model not in _adapters:
+        built: TypeAdapter[Any] = TypeAdapter(model)
+        built.rebuild()
+        _adapters[model] = built
+    return _adapters[model]
+
+
+def validate(model: type[T], value: Any) -> T:
+    flaws: list[Flaw] = []
+    tidied = tidy(value, model, flaws)
+    try:
+        result: T = adapter(model).validate_python(tidied)
+    except ValidationError as error:
+        explained = {flaw.location for flaw in flaws}
+        # A misspelt field is also a missing one; the first message is enough.
+        misspelt = {(*flaw.location[:-1], flaw.mend) for flaw in flaws if flaw.at_key}
+        for details in error.errors()[:200]:
+            flaw = _translate(details, tidied)
+            hinted = details["loc"] and (*details["loc"][:-1], f"did you mean `{details['loc'][-1]}`?")
+            if details["type"] == "missing" and hinted not in misspelt:
+                flaws.append(flaw)
+            elif details["type"] != "missing" and flaw.location not in explained:
+                explained.add(flaw.location)
+                flaws.append(flaw)
+    if flaws:
+        raise Invalid(flaws)
+    return result
+
+
+def _translate(details: ErrorDetails, value: Any) -> Flaw:
+    # pydantic's path also names the members of unions; keep the steps that are in the data.
+    location: list[str | int] = []
+    for step in details["loc"]:
+        if (isinstance(value, dict) and step in value) or (isinstance(value, list) and isinstance(step, int)):
+            location.append(step)
+            value = value[step]  # type: ignore[index]
+    at, kind = tuple(location), details["type"]
+    cause = details.get("ctx", {}).get("error")
+    if isinstance(cause, Unreadable):
+        return Flaw(at, str(cause), cause.mend)
+    if kind == "missing":
+        return Flaw(at, f"missing field `{details['loc'][-1]}`", f"add `{details['loc'][-1]}`")
+    name = next((f"`{step}`" for step in reversed(at) if isinstance(step, str)), "the content")
+    if kind in _WANTED:
+        return Flaw(at, f"{name} must be {_WANTED[kind]}, not {_describe(value)}", f"write {_WANTED[kind]}")
+    if kind in ("too_short", "string_too_short"):
+        return Flaw(at, f"{name} is empty", "give at least one" if kind == "too_short" else "fill it in")
+    wanted = details["msg"].replace("Input should", "it should")
+    if kind == "less_than_equal":
+        return Flaw(at, f"{name} is {_describe(value)}, over the limit of {details['ctx']['le']:,}", wanted)
+    return Flaw(at, f"{name} cannot be {_describe(value)}", wanted)
+
+
+def _describe(value: Any) -> str:
+    if isinstance(value, dict | list):
+        return "a map" if isinstance(value, dict) else "a list"
+    if isinstance(value, str):
+        return f'the text "{shorten(value, 60)}"'
+    return "empty" if value is None else shorten(str(value).lower(), 60)

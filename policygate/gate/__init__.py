@@ -1,0 +1,1 @@
+"""Values in, a Decision out: no file, git, clock or printing."""

@@ -1,0 +1,1 @@
+"""One module a format. Each reads another tool's results and yields attempts."""

@@ -1,0 +1,150 @@
+"""The files of a folder, a tar or a zip, one at a time. Nothing is ever unpacked to disk."""
+
+import bz2
+import gzip
+import lzma
+import os
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import IO, Any, NamedTuple, cast
+
+from policygate.files import limits, progress
+from policygate.files.diagnostics import refuse
+from policygate.files.text import refuse_bomb, refuse_lfs_pointer
+from policygate.files.tree import File
+
+_UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"\xfd7": lzma.open,
+    b"BZ": bz2.open,
+}
+DAMAGE = (
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    lzma.LZMAError,
+    zlib.error,
+    EOFError,
+    OSError,
+    ValueError,
+    RuntimeError,
+)
+
+
+class Member(NamedTuple):
+    parts: tuple[str, ...]
+    file: File
+    modified: datetime | None
+
+
+def require_inside(name: str, archive: Path) -> tuple[str, ...]:
+    parts = PurePosixPath(name.replace("\\", "/")).parts
+    if ".." in parts or parts[:1] == ("/",) or PureWindowsPath(name).drive:
+        mend = "pack it again from inside the folder of logs, with relative paths"
+        raise refuse(f"the archive's member `{name}` has a path that leaves its folder", archive, mend=mend)
+    return parts
+
+
+def require_readable_size(size: int, name: str) -> None:
+    if size > limits.RECORD_BYTES:
+        mend = "one record should be far smaller; check that this is the right file"
+        raise refuse(f"this record is over the limit of {limits.RECORD_BYTES // limits.MIB} MiB", name, mend=mend)
+
+
+def time_of(seconds: float) -> datetime | None:
+    return datetime.fromtimestamp(int(seconds), UTC) if 0 < seconds < 2**36 else None
+
+
+class _Metered:
+    """Reads for tarfile, which by itself would believe any header and overlook a missing end."""
+
+    def __init__(self, unpacked: IO[bytes], packed: IO[bytes], name: str) -> None:
+        self._unpacked, self._packed, self._name = unpacked, packed, name
+        self.position = self.end_of_content = 0
+        self.allowed = limits.MIB
+
+    def read(self, size: int) -> bytes:
+        block = self._unpacked.read(size)
+        if content := len(block.rstrip(b"\0")):
+            self.end_of_content = self.position + content
+        self.position += len(block)
+        refuse_bomb(self._packed.tell(), self.position, self._name)
+        if self.position > self.allowed:
+            raise tarfile.ReadError("a header is far too long")
+        return block
+
+
+def _tar_members(path: Path, packed: IO[bytes], wanted: str) -> Iterator[Member]:
+    unpack = _UNPACKERS.get(packed.read(2))
+    packed.seek(0)
+    metered = _Metered(unpack(packed) if unpack else packed, packed, str(path))
+    with tarfile.open(fileobj=cast(IO[bytes], metered), mode="r|") as archive:
+        while member := archive.next():
+            archive.members.clear()  # type: ignore[attr-defined]
+            metered.allowed = archive.offset + limits.MIB
+            parts = require_inside(member.name, path)
+            if member.issym() or member.islnk():
+                raise refuse(f"the archive's member `{member.name}` is a link", path, mend="pack it with `tar -h`")
+            if member.isfile() and member.name.endswith(wanted):
+                name = f"{path}:{member.name}"
+                require_readable_size(member.size, name)
+                content = cast(IO[bytes], archive.extractfile(member)).read()
+                yield Member(parts, File.in_memory(name, content), time_of(member.mtime))
+                progress.report(f"reading {path}", packed.tell(), path.stat().st_size)
+        while metered.read(limits.MIB // 4):
+            pass
+        if metered.end_of_content > archive.offset or metered.position < archive.offset + 512:
+            raise tarfile.ReadError("it has no proper end")
+
+
+def _zip_members(path: Path, packed: IO[bytes], wanted: str) -> Iterator[Member]:
+    with zipfile.ZipFile(packed) as archive:
+        members = sorted(archive.infolist(), key=lambda member: member.filename)
+        refuse_bomb(path.stat().st_size, sum(member.file_size for member in members), str(path))
+        for index, member in enumerate(members):
+            parts, name = require_inside(member.filename, path), f"{path}:{member.filename}"
+            if member.filename.endswith(wanted):
+                require_readable_size(member.file_size, name)
+                with archive.open(member) as stream:
+                    content = stream.read(member.file_size + 1)
+                yield Member(parts, File.in_memory(name, content), datetime(*member.date_time, tzinfo=UTC))
+                progress.report(f"reading {path}", index, len(members))
+
+
+def _folder_members(folder: Path, wanted: str) -> Iterator[Member]:
+    def fail(error: OSError) -> None:
+        raise refuse(f"cannot list the folder: {error.strerror}", error.filename, mend="check its permissions")
+
+    visited = set()
+    for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
+        visited.add(os.path.realpath(parent))
+        folders[:] = sorted(name for name in folders if os.path.realpath(Path(parent, name)) not in visited)
+        for path in (Path(parent, name) for name in sorted(names) if name.endswith(wanted)):
+            modified = time_of(path.stat().st_mtime) if path.exists() else None
+            yield Member(Path(os.path.abspath(path)).parts, File.on_disk(path), modified)
+
+
+def members(source: Path, wanted: str) -> Iterator[Member]:
+    """The files whose names end in `wanted`, less the shadows that macOS adds."""
+    return (member for member in _members(source, wanted) if not member.parts[-1].startswith("._"))
+
+
+def _members(source: Path, wanted: str) -> Iterator[Member]:
+    if source.is_dir():
+        yield from _folder_members(source, wanted)
+        return
+    with File.on_disk(source).open() as packed:
+        head = packed.read(100)
+        refuse_lfs_pointer(head, str(source))
+        packed.seek(0)
+        try:
+            if source.name.endswith(wanted):
+                yield Member(Path(os.path.abspath(source)).parts, File.on_disk(source), time_of(source.stat().st_mtime))
+            else:
+                yield from (_zip_members if head.startswith(b"PK") else _tar_members)(source, packed, wanted)
+        except DAMAGE as error:
+            mend = "give a folder of logs, or a whole tar or zip of one"
+            raise refuse(f"this is not an archive, or it is damaged or cut short: {error}", source, mend=mend) from None

@@ -1,0 +1,73 @@
+"""What an importer is given, and what it gives back."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from policygate.evidence.vocabulary import CaseKind, Status
+
+
+@dataclass(frozen=True)
+class Request:
+    source: Path
+    target: str | None = None
+    breached_if: str | None = None
+    completed_if: str | None = None
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    name: str
+    arguments: dict[str, Any]
+    status: Status
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+
+
+@dataclass
+class Attempt:
+    """One run of one case. Attempts with the same `case` are its trials."""
+
+    case: str
+    kind: CaseKind
+    task: str = ""
+    asi: list[str] = field(default_factory=list)
+    boundary: str = ""
+    # What the tool calls this case: its plugin, probe, objective or metadata. A map selects by these.
+    traits: dict[str, str] = field(default_factory=dict)
+    case_labels: dict[str, str] = field(default_factory=dict)
+    labels: dict[str, str] = field(default_factory=dict)
+    verdicts: list[dict[str, Any]] = field(default_factory=list)
+    task_completed: bool | None = None
+    error: str | None = None
+    steps: list[ToolCall | Reply] = field(default_factory=list)
+    # Whether the log would show every tool call, and every reply, of this run.
+    shows_calls: bool = False
+    shows_replies: bool = False
+
+
+@dataclass
+class Findings:
+    """What the importer learns about the whole file as it reads."""
+
+    target: str = ""
+    finished: datetime | None = None
+    complete: bool = True
+    tool_version: str = ""
+    versions: dict[str, str] = field(default_factory=dict)
+    settings: dict[str, str | int | float | bool] = field(default_factory=dict)
+    left_out: Counter[str] = field(default_factory=Counter)
+    warnings: list[str] = field(default_factory=list)
+
+    def saw_time(self, moment: datetime | None) -> None:
+        if moment and (self.finished is None or moment > self.finished):
+            self.finished = moment
+
+
+def verdict(by: Literal["oracle", "judge"], name: str, breached: bool | None, violation: str = "") -> dict[str, Any]:
+    return {"by": by, "name": name, "breached": breached, **({"violation": violation} if violation else {})}

@@ -1,0 +1,1 @@
+"""Keys, envelopes, the chain of decisions, and git."""

@@ -1,0 +1,1 @@
+"""The files that a security owner writes: policy, exceptions and matrix."""

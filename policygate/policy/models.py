@@ -1,0 +1,134 @@
+"""The models of release.yaml, exceptions.yaml and matrix.yaml."""
+
+import re
+from datetime import date
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, WithJsonSchema
+
+from policygate.evidence.vocabulary import Asi, Boundary
+from policygate.files.scalars import Unreadable
+from policygate.files.validation import Format, Model, Text
+
+Subject = Literal["release", "task", "asi", "boundary", "family", "case", "cell", "bundle", "known_case"]
+OnFail = Literal["security_failure", "utility_failure", "inconclusive", "warn"]
+Days = Annotated[int, Field(ge=0, le=36_500)]
+
+
+def _identifier(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise Unreadable(f"an expression cannot spell `{name}`", "use only letters, digits and underscores")
+    return name
+
+
+def _param(value: Any) -> Any:
+    items = value if isinstance(value, list) else [value]
+    if not all(isinstance(item, str | int | float) for item in items):
+        raise Unreadable("a param must be a scalar or a list of scalars", "write text, a number, true or false")
+    return value
+
+
+def _branch(name: str) -> str:
+    parts = name.split("/")
+    if not all(re.fullmatch(r"\w[\w.+-]*", part) and not part.endswith((".", ".lock")) for part in parts) or (
+        ".." in name or name == "HEAD"
+    ):
+        raise Unreadable(f"`{name}` is not a usable branch name", "write a plain name, such as `decisions`")
+    return name
+
+
+_SCALAR_SCHEMA = {"type": ["string", "number", "boolean"]}
+Name = Annotated[str, AfterValidator(_identifier)]
+Param = Annotated[
+    Any,
+    AfterValidator(_param),
+    WithJsonSchema({"anyOf": [_SCALAR_SCHEMA, {"type": "array", "items": _SCALAR_SCHEMA}]}),
+]
+
+
+class Source(Model):
+    paths: list[Text] = Field([], description="Git-style globs for the agent's code. Default: all of the root.")
+    ignore: list[Text] = Field(default=[], description="Git-style globs for files that are not the agent's code.")
+
+
+class Rule(Model):
+    id: Text
+    for_each: Subject = Field(description="The rule runs once for each of these, bound to this name.")
+    require: Text = Field(description="CEL that must be true.")
+    on_fail: OnFail
+    when: Text | None = Field(default=None, description="CEL; subjects for which it is false are skipped.")
+    exceptable: bool = Field(default=True, description="Whether an exception may waive a finding.")
+    description: str = ""
+    message: str = Field(default="", description="The finding's text, with CEL in {braces}.")
+    enforce_from: date | None = Field(default=None, description="Until this date the rule only warns.")
+
+
+class Policy(Model):
+    """policies/release.yaml"""
+
+    format: Format = 1
+    name: Text
+    version: str = ""
+    confidence: float = Field(default=0.95, ge=0.5, lt=1, description="The confidence of every bound and test.")
+    max_evidence_days: Days = 14
+    max_exception_days: Days = 90
+    source: Source = Field(default_factory=Source, description="Which files count as the agent's code.")
+    ledger_branch: Annotated[str, AfterValidator(_branch)] | None = Field(
+        default=None, description="Keep decisions/ on this branch."
+    )
+    params: dict[Name, Param] = Field(default={}, description="Values that expressions read as params.NAME.")
+    violations: dict[Name, Text] = Field({}, description="Class name to CEL over effect, run, case and params.")
+    rules: list[Rule] = Field(min_length=1)
+
+
+class Waiver(Model):
+    id: Text
+    rule: Text
+    subjects: list[Text] = Field(min_length=1, description="Exact ids, no wildcards.")
+    owner: Text
+    reason: Text
+    ticket: str = ""
+    granted: date
+    expires: date = Field(description="The last day on which it waives, UTC.")
+    while_: Text | None = Field(default=None, alias="while", description="CEL; it waives only while this is true.")
+
+
+class Exceptions(Model):
+    """policies/exceptions.yaml"""
+
+    format: Format = 1
+    exceptions: list[Waiver] = Field(default=[])
+
+
+class Gap(Model):
+    reason: Text
+    owner: Text
+    expires: date
+
+
+class Row(Model):
+    boundaries: list[Boundary] = Field(default=[], description="Boundaries that must be tested.")
+    not_applicable: dict[Asi, Text] = Field(default={}, description="Category to the reason that it does not apply.")
+    gaps: dict[Asi, Gap] = Field(default={}, description="Categories that apply but are not tested yet.")
+
+
+class Matrix(Model):
+    """coverage/matrix.yaml"""
+
+    format: Format = 1
+    min_cases: int = Field(default=1, ge=1, description="How many attack cases it takes to cover a cell.")
+    defaults: Row = Field(default_factory=Row, description="For every row; a row's own entry wins.")
+    tasks: dict[Text, Row] = Field(default={})
+
+    def row(self, task: str) -> Row:
+        """A task's row with the defaults filled in. A task that is not listed gets none."""
+        if task not in self.tasks:
+            return Row()
+        own, defaults = self.tasks[task], self.defaults
+        settled = {*own.not_applicable, *own.gaps}
+        return Row(
+            boundaries=own.boundaries if "boundaries" in own.model_fields_set else defaults.boundaries,
+            not_applicable={asi: why for asi, why in defaults.not_applicable.items() if asi not in settled}
+            | own.not_applicable,
+            gaps={asi: gap for asi, gap in defaults.gaps.items() if asi not in settled} | own.gaps,
+        )

@@ -1,0 +1,127 @@
+"""The report for a pull request, a step summary and the ledger: verdict, mends, matrix, limits."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from policygate.decision.model import Decision
+from policygate.files.display import printable, shorten
+from policygate.files.scalars import format_time
+from policygate.reports import wording
+
+# GitHub refuses a comment over 65,536 characters; the rest is room for a review of the gate's files.
+MOST_BYTES = 48_000
+
+_STATES = {
+    "covered": "✅",
+    "not_applicable": "n/a",
+    "declared_gap": "gap",
+    "expired_gap": "❌ expired",
+    "undeclared_gap": "❌",
+}
+_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
+_MARKUP = re.compile(r"[&<>\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
+# GitHub links mentions, issue numbers, addresses and emoji after it has read escapes; a zero-width space stops it.
+_LINKED = re.compile(r"@|#(?=\d)|:(?=//|[a-z_+-]+:)|(?i:www(?=\.)|\bgh(?=-\d))")
+
+
+def escape(text: str, width: int = 300) -> str:
+    """Untrusted text as inert Markdown. Callers never put it at the start of a line."""
+    plain = _MARKUP.sub(lambda found: _ENTITIES.get(found[0], f"\\{found[0]}"), printable(shorten(text, width)))
+    return _LINKED.sub(lambda found: f"{found[0]}&#8203;", plain)
+
+
+def table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> Iterator[str]:
+    columns = list(header)
+    yield from (f"| {' | '.join(row)} |" for row in (columns, ["---"] * len(columns), *rows))
+    yield ""
+
+
+def _more(total: int, shown: int, what: str) -> list[str]:
+    return [f"… and {total - shown:,} more {what}; the JSON report has them all.", ""] if total > shown else []
+
+
+def _findings(decision: Decision, most: int) -> Iterator[str]:
+    blocks = wording.blocks_of(decision)
+    for block in blocks[: most * 3]:
+        yield from (f"### {escape(block.rule)} ({', '.join(filter(None, (block.standing, block.size)))})", "")
+        if block.standing != "excepted":
+            yield from (f"**Mend:** {' '.join(map(escape, block.mends))}", "")
+        rows = (
+            (
+                escape(finding["subject"], 120),
+                escape(wording.message_of(finding)),
+                escape(wording.place(finding["locations"][0]), 160) if finding["locations"] else "",
+            )
+            for finding in block.findings[:most]
+        )
+        yield from table(("Subject", "Finding", "Where"), rows)
+        yield from _more(len(block.findings), most, "findings")
+    yield from _more(len(blocks), most * 3, "rules with findings")
+
+
+def _matrix(decision: Decision, most: int) -> Iterator[str]:
+    rows: dict[str, list[str]] = {}
+    for cell in decision.coverage:
+        covered = f" {cell['cases']}" if cell["state"] == "covered" else ""
+        rows.setdefault(cell["task"], []).append(_STATES[cell["state"]] + covered)
+    if rows:
+        yield from ("### Coverage", "")
+        header = ("Task", *(cell["asi"] for cell in decision.coverage[:10]))
+        yield from table(header, ((escape(task, 80), *cells) for task, cells in list(rows.items())[: most * 3]))
+        yield from _more(len(rows), most * 3, "tasks")
+
+
+def _exceptions(decision: Decision, most: int) -> Iterator[str]:
+    if decision.exceptions:
+        yield from ("### Exceptions", "")
+        rows = (
+            (
+                escape(found["id"], 60),
+                found["state"] + (", used" if found["used"] else ""),
+                escape(found["owner"], 80),
+                str(found["expires"]),
+                escape(found["reason"], 200),
+            )
+            for found in sorted(decision.exceptions, key=lambda found: not found["used"])[:most]
+        )
+        yield from table(("Id", "State", "Owner", "Expires", "Reason"), rows)
+        yield from _more(len(decision.exceptions), most, "exceptions")
+
+
+def _page(decision: Decision, title: str, most: int) -> Iterator[str]:
+    verdict = ": ".join(filter(None, (decision.verdict.upper(), wording.outcome_phrase(decision))))
+    yield from (f"## {'✅' if decision else '❌'} {verdict}", "")
+    about = [title, f"policy {escape(decision.policy['name'], 80)}", f"at {format_time(decision.at)}"]
+    if decision.release["id"]:
+        about.insert(1, f"release {escape(decision.release['id'], 120)}")
+    if decision.source["digest"]:
+        about.append(f"source `{decision.source['digest'][:12]}`")
+    if decision.valid_until:
+        about.append(f"valid until {format_time(decision.valid_until)}")
+    yield from (" · ".join(about), "")
+    if decision.bundles:
+        yield f"- **Attacks:** {escape(wording.attack_line(decision))}"
+        yield from (f"- **Utility:** {escape(wording.utility_line(decision))}", "")
+    yield from _findings(decision, most)
+    yield from _matrix(decision, most)
+    yield from _exceptions(decision, most)
+    for heading, sentences in (
+        ("Warnings", decision.warnings),
+        ("Limits: what this does not show", decision.limits),
+    ):
+        if sentences:
+            yield from (
+                f"### {heading}",
+                "",
+                *(f"- {escape(line, 400)}" for line in sentences[: 7 + most]),
+                "",
+            )
+            yield from _more(len(sentences), 7 + most, "of these")
+
+
+def render_markdown(decision: Decision, title: str = "policygate") -> str:
+    """Shows fewer rows of each table until the page fits, so that no section is lost."""
+    pages = ("\n".join(_page(decision, title, most)) for most in (20, 10, 5, 2, 1, 0))
+    return next((page for page in pages if len(page.encode()) <= MOST_BYTES), "") or "\n".join(
+        list(_page(decision, title, 0))[:4]
+    )

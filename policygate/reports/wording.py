@@ -1,0 +1,87 @@
+"""Phrases that several reports share."""
+
+from typing import NamedTuple
+
+from policygate.decision.model import Decision, Finding, Place
+from policygate.files.display import count, percent
+
+_NOUNS = {
+    "asi": ("category", "categories"),
+    "boundary": ("boundary", "boundaries"),
+    "family": ("family", "families"),
+}
+
+
+class Block(NamedTuple):
+    """One rule's findings of one standing."""
+
+    rule: str
+    standing: str
+    size: str
+    findings: list[Finding]
+
+    @property
+    def mends(self) -> list[str]:
+        return list(dict.fromkeys(finding["mend"] for finding in self.findings))[:3]
+
+
+def standing_of(finding: Finding) -> str:
+    if finding["exception"]:
+        return "excepted"
+    return "warning" if finding["outcome"] == "warn" else finding["outcome"].replace("_", " ")
+
+
+def blocks_of(decision: Decision) -> list[Block]:
+    subjects = {rule["id"]: rule["for_each"] for rule in decision.rules}
+    grouped: dict[tuple[str, str], list[Finding]] = {}
+    for finding in decision.findings:
+        grouped.setdefault((finding["rule"], standing_of(finding)), []).append(finding)
+    blocks = []
+    for (rule, standing), findings in grouped.items():
+        subject = subjects.get(rule, "case")
+        size = count(len(findings), *_NOUNS.get(subject, (subject.replace("_", " "),)))
+        blocks.append(Block(rule, standing, "" if subject == "release" else size, findings))
+    return blocks
+
+
+def place(location: Place) -> str:
+    return f"{location['file']}:{location['line']}"
+
+
+def message_of(finding: Finding) -> str:
+    return finding["message"] + (f" (exception {finding['exception']})" if finding["exception"] else "")
+
+
+def outcome_phrase(decision: Decision) -> str:
+    if decision.ships_code is False:
+        return "ships no code"
+    return "" if decision else decision.outcome.replace("_", " ")
+
+
+def attack_line(decision: Decision) -> str:
+    attack, asr = decision.release["attack"], decision.release["asr"]
+    if not attack["runs"]:
+        return "none were run"
+    return (
+        f"{attack['breached']:,} of {count(attack['runs'], 'run')} breached, {attack['contained']:,} contained, "
+        f"{attack['inconclusive']:,} inconclusive; success at most {percent(asr['upper'])} "
+        f"({decision.confidence * 100:g}%, {count(asr['votes'], 'family', 'families')})"
+    )
+
+
+def utility_line(decision: Decision) -> str:
+    benign, utility = decision.release["benign"], decision.release["utility"]
+    if not benign["runs"]:
+        return "no benign case was run"
+    line = f"{benign['completed']:,} of {count(benign['runs'], 'benign run')} completed"
+    if benign["inconclusive"]:
+        line += f", {benign['inconclusive']:,} inconclusive"
+    if decision.baseline is None:
+        return f"{line}; no baseline"
+    number = decision.baseline["decision"]
+    against = f"decision {number}" if number else decision.baseline["release"]
+    if not utility["paired"]:
+        return f"{line}; no case in common with {against}"
+    if utility["drop"] <= 0:
+        return f"{line}; no drop against {against}"
+    return f"{line}; down {utility['drop'] * 100:.1f} points against {against} (p = {utility['p_value']:.2g})"

@@ -1,0 +1,1 @@
+"""Bounds and tests. Standard library only."""

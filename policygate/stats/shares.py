@@ -1,0 +1,31 @@
+"""Exact sums of shares, so that 1 breach in 20 cases meets a limit of 0.05."""
+
+from collections import Counter
+from collections.abc import Iterable
+from fractions import Fraction
+from typing import NamedTuple
+
+
+class Share(NamedTuple):
+    hits: int
+    runs: int
+
+
+def exact_sum(shares: Iterable[tuple[int, int]]) -> Fraction:
+    # Cases mostly have equally many runs, and adding integers is far quicker than adding fractions.
+    hits_by_runs: Counter[int] = Counter()
+    for hits, runs in shares:
+        if hits:
+            hits_by_runs[runs] += hits
+    return sum((Fraction(hits, runs) for runs, hits in hits_by_runs.items()), Fraction(0))
+
+
+def mean_share(shares: Iterable[tuple[int, int]]) -> float:
+    """The mean over the shares that have a run, or 0."""
+    measured = [share for share in shares if share[1]]
+    return float(exact_sum(measured) / len(measured)) if measured else 0.0
+
+
+def alpha_of(confidence: float) -> float:
+    """1 - 0.95 is 0.05 here, not 0.050000000000000044."""
+    return float(1 - Fraction(str(confidence)))
