@@ -16,6 +16,9 @@ from policygate.files.validation import Invalid, adapter, validate
 
 T = TypeVar("T")
 
+# Whole pairs and escaped backslashes come first, so that only a lone half reaches the group.
+_HALF_CHARACTER = re.compile(rb"(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})")
+
 
 def split_lines(blocks: Iterable[bytes], name: str, most: int = limits.JSON_LINE_BYTES) -> Iterator[list[bytes]]:
     """Lists of lines, blank ones included so that the caller can count them."""
@@ -64,7 +67,11 @@ def parse_json(text: bytes, name: str, first_line: int = 1, *, allow_nan: bool =
     try:
         return from_json(text, allow_inf_nan=allow_nan, catch_duplicate_keys=True)
     except ValueError as error:
-        raise _explain(str(error), text, name, first_line) from None
+        # JSON allows half of a character, and a stream or a length limit may cut one; jiter does not.
+        mended = _HALF_CHARACTER.sub(lambda found: rb"\ufffd" if found[1] else found[0], text)
+        if mended == text:
+            raise _explain(str(error), text, name, first_line) from None
+    return parse_json(mended, name, first_line, allow_nan=allow_nan)
 
 
 def _explain(error: str, text: bytes, name: str, first_line: int) -> InputError:
