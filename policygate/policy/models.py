@@ -37,8 +37,16 @@ def _branch(name: str) -> str:
     return name
 
 
+def _glob(glob: str) -> str:
+    # Read as plain text, a negation would leave out of the digest the very files that it names.
+    if glob.lstrip().startswith("!"):
+        raise Unreadable("a glob cannot be negated with `!`", "list what counts in `paths`, and narrow `ignore`")
+    return glob
+
+
 _SCALAR_SCHEMA = {"type": ["string", "number", "boolean"]}
 Name = Annotated[str, AfterValidator(_identifier)]
+Glob = Annotated[Text, AfterValidator(_glob)]
 Param = Annotated[
     Any,
     AfterValidator(_param),
@@ -47,8 +55,8 @@ Param = Annotated[
 
 
 class Source(Model):
-    paths: list[Text] = Field([], description="Git-style globs for the agent's code. Default: all of the root.")
-    ignore: list[Text] = Field(default=[], description="Git-style globs for files that are not the agent's code.")
+    paths: list[Glob] = Field(default=[], description="Git-style globs for the agent's code. Default: all of the root.")
+    ignore: list[Glob] = Field(default=[], description="Git-style globs for files that are not the agent's code.")
 
 
 class Rule(Model):
