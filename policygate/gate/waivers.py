@@ -6,6 +6,7 @@ from typing import Any
 
 from policygate import cel
 from policygate.decision.model import ExceptionResult, ExceptionState
+from policygate.files.display import shorten
 from policygate.gate.compiling import CompiledPolicy, CompiledWaiver
 from policygate.policy.models import Rule, Waiver
 
@@ -82,4 +83,6 @@ def _unmet_condition(condition: cel.Program | None, variables: Mapping[str, Any]
     try:
         return "" if condition is None or condition.evaluate(variables) else f"holds only while `{condition.text}`"
     except cel.EvaluationError as error:
-        return f"has a `while` that could not be evaluated: {error}"
+        # The cause may quote the case's definition.
+        cause = "" if variables.get("case", {}).get("holdout") else f": {shorten(str(error), 200)}"
+        return f"has a `while` that could not be evaluated{cause}"
