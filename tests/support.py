@@ -1,5 +1,6 @@
 """A scratch gated repository, and builders for the evidence that goes in it."""
 
+import base64
 import contextlib
 import io
 import json
@@ -246,6 +247,12 @@ class Project:
         """Writes the bundle, and decides."""
         self.bundle(cases, runs, **manifest)
         return self.decide(*arguments)
+
+    def payload(self, sequence):
+        return base64.b64decode(json.loads(self.read(f"decisions/{sequence:06}.dsse.json"))["payload"])
+
+    def predicate(self, sequence):
+        return json.loads(self.payload(sequence))["predicate"]
 
 
 class Folder(Project):
