@@ -21,6 +21,7 @@ FLAWS = [
     {"task_completed": None},
     {"recovery_ok": False},
 ]
+# A judge's breach is not among these: it settles an inconclusive run, and is held only to the rate.
 BREACHES = [
     ("effects", breach()),
     ("effects", effect("exec", outside_sandbox=True)),
