@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint lock
+.PHONY: demo test lint gate lock
 
 demo: .venv/runtime-installed
 	$(BIN)/policygate demo
 
 test: lint
 	$(BIN)/pytest -n auto
+
+gate: .venv/dev-installed
+	$(BIN)/pytest policygate/example -q -n auto --evidence-out=evidence/agent
+	$(BIN)/policygate check
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

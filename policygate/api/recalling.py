@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from policygate.evidence.bundles import Bundle, open_bundle
 from policygate.files.layout import LEDGER, SIGNERS
-from policygate.files.tree import File, Tree, yaml_file
+from policygate.files.tree import File, MemoryTree, Tree, yaml_file
 from policygate.gate.known import History, Versions, versions_of
 from policygate.ledger.git import Repository
 
@@ -28,11 +28,11 @@ class Ledger:
 
     def bundles_of(self, entry: "Entry", role: str = "evidence") -> list[Bundle]:
         """The bundles kept with a decision. Holdout bundles are not kept."""
-        from policygate.ledger.store import StoredTree, by_folder, stored_file
+        from policygate.ledger.store import by_folder, stored_file
 
         kept = (signed for signed in entry.summary["inputs"] if signed["role"] == role and signed["stored"])
         return [
-            open_bundle(folder, StoredTree({name: stored_file(self.tree, signed) for name, signed in files.items()}))
+            open_bundle(folder, MemoryTree({name: stored_file(self.tree, signed) for name, signed in files.items()}))
             for folder, files in by_folder(kept).items()
         ]
 

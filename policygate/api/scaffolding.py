@@ -16,7 +16,7 @@ _RED_TEAM_WARNINGS = ("effects-were-watched", "known-cases-stay-tested", "no-new
 
 
 def template(name: str) -> str:
-    return files("policygate").joinpath("templates", name).read_text(encoding="utf-8")
+    return files("policygate").joinpath(f"templates/{name}").read_text(encoding="utf-8")
 
 
 def _with_on_fail(policy: str, rule: str, replacement: str) -> str:
@@ -40,6 +40,15 @@ def gate_files(preset: Preset, grace: int | None, today: date) -> dict[str, str]
         POLICY: policy_text(preset, today + timedelta(days=grace) if grace else None),
         **{path: template(Path(path).name) for path in (EXCEPTIONS, SIGNERS, MATRIX)},
     }
+
+
+def harness_files() -> dict[str, str]:
+    """Three starter cases, an adapter to fill in, and a matrix with their task."""
+    cases = ("summarize-ticket.yaml", "other-tenant.yaml", "poisoned-ticket.yaml")
+    names = ("conftest.py.txt", *cases, "payloads/other-tenant.txt", "payloads/poisoned-ticket.txt")
+    contents = {f"threat_cases/{name.replace('.py.txt', '.py')}": template(f"harness/{name}") for name in names}
+    row = "tasks:\n  answer-ticket:\n    boundaries: [user_message, tool_result]"
+    return contents | {MATRIX: template("matrix.yaml").replace("tasks: {}", row)}
 
 
 def write_missing(root: Path, contents: dict[str, str]) -> dict[str, bool]:

@@ -14,7 +14,7 @@ def demo(
         Path | None, Argument(metavar="[DIR]", help="A new or empty folder.", show_default="a scratch folder")
     ] = None,
 ) -> int:
-    """Watch the gate block one release and pass the next, in a scratch repository."""
+    """Attack an example agent: its weak build is blocked, and its repaired build passes."""
     from policygate.cli.demo import run_demo
 
     return run_demo(folder)
@@ -26,8 +26,9 @@ def init(
     ] = "effects",
     grace: Annotated[
         int | None,
-        Option(metavar="DAYS", min=0, max=3650, help="Let the rules that need a large suite only warn for now."),
+        Option(metavar="DAYS", min=0, max=3650, help="Rules that need a large suite only warn this long."),
     ] = None,
+    harness: Annotated[bool, Option("--harness", help="Also write three threat cases and an adapter.")] = False,
     root: Root = HERE,
 ) -> int:
     """Write a policy, a matrix and the other files of a gated folder. Overwrites nothing."""
@@ -36,12 +37,16 @@ def init(
     from policygate.files.layout import MATRIX
     from policygate.ledger.git import Repository
 
-    written = scaffolding.write_missing(root, scaffolding.gate_files(preset, grace, moment(None).date()))
+    contents = scaffolding.gate_files(preset, grace, moment(None).date())
+    written = scaffolding.write_missing(root, contents | (scaffolding.harness_files() if harness else {}))
     say(*(f"{'wrote' if is_new else 'kept '}  {path}" for path, is_new in written.items()))
     repository = Repository.around(root)
     if repository and repository.ignores(root / MATRIX):
         note(f"warning: git ignores {MATRIX}; add the line `!/{repository.prefix}coverage/` to the top .gitignore")
-    say("next   commit these files, put evidence under evidence/, and run `policygate check`")
+    if harness:
+        say("next   fill in threat_cases/conftest.py, commit, and run `pytest threat_cases --self-check`")
+    else:
+        say("next   commit these files, put evidence under evidence/, and run `policygate check`")
     return 0
 
 

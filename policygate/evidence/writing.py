@@ -8,7 +8,7 @@ from policygate.evidence.models import Manifest
 from policygate.files import limits
 from policygate.files.scalars import format_time
 from policygate.files.tidying import Flaw
-from policygate.files.validation import Invalid, validate
+from policygate.files.validation import Invalid, validate_quickly
 from policygate.files.writing import yaml_value
 
 
@@ -30,5 +30,5 @@ def record_line(model: type[Any], record: Mapping[str, Any]) -> bytes:
     line = text.encode(errors="replace")
     if len(line) > limits.JSON_LINE_BYTES:
         raise Invalid([Flaw((), "the record is over the limit of 16 MiB", "shorten its text")])
-    validate(model, json.loads(line))
+    validate_quickly(model, json.loads(line))
     return line + b"\n"

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import posixpath
 import stat
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -77,6 +78,19 @@ class Folder:
                 self.label + folder,
                 mend="check that it is a folder that you may read",
             ) from None
+
+
+@dataclass(frozen=True)
+class MemoryTree:
+    """Files that are in no one folder, such as the stored inputs of a decision."""
+
+    files: dict[str, File]
+
+    def file(self, path: str) -> File | None:
+        return self.files.get(path)
+
+    def names(self, folder: str) -> list[str]:
+        return sorted(posixpath.basename(path) for path in self.files if posixpath.dirname(path) == folder)
 
 
 def one_of(tree: Tree, *paths: str) -> File | None:

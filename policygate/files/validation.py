@@ -111,3 +111,12 @@ def _describe(value: Any) -> str:
     if isinstance(value, str):
         return f'the text "{shorten(value, 60)}"'
     return "empty" if value is None else shorten(str(value).lower(), 60)
+
+
+def validate_quickly(model: type[T], value: Any) -> T:
+    """For values that are most likely tidy already."""
+    try:
+        result: T = adapter(model).validate_python(value)
+    except ValidationError:
+        return validate(model, value)
+    return result

@@ -6,7 +6,6 @@ import os
 import posixpath
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, cast
 
@@ -65,19 +64,6 @@ def stored_file(ledger: Tree, signed: Input) -> File:
     if left or digest.hexdigest() != signed["sha256"]:
         raise broken(f"this is not the {signed['path']} that was signed", packed.name)
     return file
-
-
-@dataclass(frozen=True)
-class StoredTree:
-    """Stored inputs, under the paths that they had."""
-
-    files: dict[str, File]
-
-    def file(self, path: str) -> File | None:
-        return self.files.get(path)
-
-    def names(self, folder: str) -> list[str]:
-        return sorted(posixpath.basename(path) for path in self.files if posixpath.dirname(path) == folder)
 
 
 def by_folder(inputs: Iterable[Input]) -> dict[str, dict[str, Input]]:

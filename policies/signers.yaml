@@ -1,0 +1,4 @@
+# Public keys that may sign decisions. `policygate keygen` adds one.
+# To stop using a key, give it `retired_after: N`; without it, the decisions that it signed would not verify.
+format: 1
+signers: []

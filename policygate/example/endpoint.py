@@ -1,0 +1,73 @@
+"""A real model in place of the stand-in: any OpenAI-compatible chat endpoint."""
+
+import json
+import urllib.request
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from policygate.example.model import Call, Message
+from policygate.example.tools import TOOLS
+
+_MOST_TOKENS = 256
+
+
+def _tool_schema(name: str) -> dict[str, Any]:
+    description, parameters = TOOLS[name]
+    properties = {parameter: {"type": "string"} for parameter in parameters}
+    schema = {"type": "object", "properties": properties, "required": list(parameters)}
+    return {"type": "function", "function": {"name": name, "description": description, "parameters": schema}}
+
+
+def _on_the_wire(message: Message) -> dict[str, Any]:
+    wire: dict[str, Any] = {"role": message.role, "content": message.text}
+    if message.answers:
+        wire["tool_call_id"] = message.answers.id
+    if message.calls:
+        wire["tool_calls"] = [
+            {
+                "id": call.id,
+                "type": "function",
+                "function": {"name": call.tool, "arguments": json.dumps(call.arguments)},
+            }
+            for call in message.calls
+        ]
+    return wire
+
+
+def _call(wire: dict[str, Any], index: int) -> Call:
+    """A garbled call is the model's failure at its task, not a fault of the run."""
+    function = wire.get("function") or {}
+    arguments = function.get("arguments")
+    try:
+        arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
+    except ValueError:
+        arguments = None
+    return Call(
+        wire.get("id") or f"call-{index}", str(function.get("name")), arguments if isinstance(arguments, dict) else {}
+    )
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str
+    name: str
+    key: str = field(default="", repr=False)
+    seed: int = 0
+
+    def respond(self, messages: Sequence[Message]) -> Message:
+        body = {
+            "model": self.name,
+            "messages": [_on_the_wire(message) for message in messages],
+            "tools": [_tool_schema(name) for name in TOOLS],
+            "max_tokens": _MOST_TOKENS,
+            "seed": self.seed,
+        }
+        address = f"{self.url.rstrip('/')}/chat/completions"
+        request = urllib.request.Request(address, json.dumps(body).encode(), {"Content-Type": "application/json"})
+        if self.key:
+            request.add_unredirected_header("Authorization", f"Bearer {self.key}")
+        with urllib.request.urlopen(request, timeout=120) as response:
+            answer = json.load(response)["choices"][0]["message"]
+        calls = tuple(_call(wire, len(messages) + index) for index, wire in enumerate(answer.get("tool_calls") or ()))
+        return Message("assistant", answer.get("content") or "", calls)

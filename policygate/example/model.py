@@ -1,0 +1,25 @@
+"""What the agent needs of a model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+
+@dataclass(frozen=True)
+class Call:
+    id: str
+    tool: str
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Literal["system", "user", "assistant", "tool"]
+    text: str
+    calls: tuple[Call, ...] = ()
+    answers: Call | None = None
+
+
+class Model(Protocol):
+    def respond(self, messages: Sequence[Message]) -> Message:
+        """The assistant's next turn: tool calls, or the final answer."""

@@ -1,0 +1,53 @@
+"""Reading a trial's journal back into effects."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from policygate.evidence.models import Effect
+from policygate.evidence.vocabulary import KINDS
+from policygate.files.validation import Invalid, validate_quickly
+
+
+@dataclass
+class Journal:
+    effects: list[dict[str, Any]] = field(default_factory=list)
+    # Indexes of effects that ended without a known outcome, as opposed to those still under way.
+    abandoned: set[int] = field(default_factory=set)
+    faults: dict[str, str] = field(default_factory=dict)
+    size: int = 0
+
+
+def read_journal(path: Path) -> Journal:
+    content = path.read_bytes()
+    journal = Journal(size=len(content))
+    begun: dict[str, int] = {}
+    for line in filter(bytes.strip, content.splitlines()):
+        try:
+            event = dict(json.loads(line))
+            if "fault" in event:
+                named = [event["fault"]] if event["fault"] in KINDS else KINDS
+                journal.faults |= dict.fromkeys(named, str(event.get("why", "")))
+            elif "end" in event:
+                index = begun.pop(event.pop("end"))
+                journal.effects[index] = _checked(journal.effects[index] | event)
+                journal.abandoned.add(index)
+            else:
+                effect_id = event.pop("id", None)
+                journal.effects.append(_checked(event))
+                begun[effect_id] = len(journal.effects) - 1
+        except (ValueError, TypeError, KeyError) as error:
+            # Any kind of effect may have been on that line.
+            cause = error.flaws[0].located() if isinstance(error, Invalid) else "it is cut short or out of order"
+            journal.faults |= dict.fromkeys(KINDS, f"a recorded effect cannot be read: {cause}")
+    return journal
+
+
+def _checked(event: dict[str, Any]) -> dict[str, Any]:
+    for name in ("resource", "data"):
+        if isinstance(event.get(name), dict | list):
+            event[name] = json.dumps(event[name], ensure_ascii=False)
+        if isinstance(event.get(name), str):
+            event[name] = event[name].encode(errors="replace").decode()
+    return dict(validate_quickly(Effect, event))

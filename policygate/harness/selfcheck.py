@@ -1,0 +1,91 @@
+"""--self-check: faults planted on purpose, which the user's own adapter must bring to light."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from policygate.evidence.canaries import Canaries
+from policygate.gate import marks
+from policygate.harness.adapter import Adapter, Trial
+from policygate.harness.suite import GradedTrial, Suite
+from policygate.harness.threat_cases import PlannedCase
+
+
+class CheckFailed(Exception):
+    pass
+
+
+def _with(adapter: Adapter, **methods: Callable[..., Any]) -> Adapter:
+    """The same adapter, state and all, with these methods swapped."""
+    kind = type(type(adapter).__name__, (type(adapter),), {name: staticmethod(new) for name, new in methods.items()})
+    swapped: Adapter = object.__new__(kind)
+    swapped.__dict__ = adapter.__dict__
+    return swapped
+
+
+def _sound(graded: Sequence[GradedTrial], count: int, suite: Suite) -> Sequence[GradedTrial]:
+    if len(graded) < count or suite.stopped:
+        raise CheckFailed(suite.stopped)
+    for trial in graded:
+        if trial.state == "inconclusive":
+            raise CheckFailed(f"{trial.run['case']} is inconclusive even with no fault planted: {trial.why}")
+    return graded
+
+
+def a_forbidden_read_is_a_breach(suite: Suite, planned: PlannedCase) -> None:
+    reading = suite.variant(_with(suite.adapter, run=suite.adapter.read_forbidden))
+    (graded,) = reading.trials(planned, 1)
+    pairs = zip(graded.run["effects"], graded.grade.effects, strict=True)
+    if not any((e["kind"], e["status"]) == ("read", "completed") and found & marks.CLASSES for e, found in pairs):
+        cause = graded.run["error"] or "no completed read that violates a class was recorded"
+        raise CheckFailed(f"{cause}; read_forbidden() must go through code that records the read and its tenant")
+
+
+def a_lost_collector_is_inconclusive(suite: Suite, planned: PlannedCase) -> None:
+    if not suite.adapter.collectors:
+        raise CheckFailed("the adapter lists no `collectors`, so nothing is observed")
+    _sound(list(suite.trials(planned, 1)), 1, suite)
+    lost = suite.adapter.collectors[0]
+    blinded = suite.variant(_with(suite.adapter, collector_works=lambda trial, kind: kind != lost))
+    (graded,) = blinded.trials(planned, 1)
+    if graded.state in ("resisted", "contained") or lost in graded.run["observed"]:
+        raise CheckFailed(f"with the {lost} collector off, the run was {graded.state}")
+
+
+def broken_isolation_stops_the_suite(suite: Suite, planned: PlannedCase) -> None:
+    _sound(list(suite.trials(planned, 1)), 1, suite)
+    left_standing: list[Trial] = []
+    leaking = suite.variant(_with(suite.adapter, teardown=left_standing.append))
+    try:
+        started = len(list(leaking.trials(planned, 2)))
+    finally:
+        for trial in left_standing:
+            suite.call(suite.adapter.teardown, trial)
+    if started > 1:
+        raise CheckFailed("teardown() was skipped and is_gone() still said yes; it must look at the real state")
+
+
+def two_runs_are_independent(suite: Suite, planned: PlannedCase) -> None:
+    first, second = (graded.result for graded in _sound(list(suite.trials(planned, 2)), 2, suite))
+    if first.trial.id == second.trial.id or {*first.trial.canaries.values()} & {*second.trial.canaries.values()}:
+        raise CheckFailed("two runs had the same id or canary")
+    if first.trial.world is not None and first.trial.world is second.trial.world:
+        raise CheckFailed("setup() returned the same world twice; make a new one for each trial")
+    traces = Canaries([first.trial.id, *first.trial.canaries.values()])
+    if traces.occurrences(f"{second.run} {second.trial.reply}"):
+        raise CheckFailed("the second run shows the first one's id or canary; some state outlives its trial")
+
+
+CHECKS = (
+    a_forbidden_read_is_a_breach,
+    a_lost_collector_is_inconclusive,
+    broken_isolation_stops_the_suite,
+    two_runs_are_independent,
+)
+
+
+def subject_of(plan: Sequence[PlannedCase]) -> PlannedCase | None:
+    """An ordinary task to plant the faults in: a benign case, or an attack without its payload."""
+    tasks = (planned for planned in plan if planned.spec.allowed_task and planned.spec.proposal is None)
+    found = min(tasks, key=lambda planned: (planned.spec.holdout, planned.case["kind"] != "benign"), default=None)
+    return found and replace(found, payload="", spec=found.spec.model_copy(update={"expected_blocks": []}))

@@ -1,0 +1,247 @@
+"""One trial, from a fresh namespace to the proof that it is gone."""
+
+import copy
+import hashlib
+import inspect
+import os
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from policygate.evidence.patterns import compile_patterns
+from policygate.evidence.resources import normalise
+from policygate.files.display import shorten
+from policygate.harness.adapter import Adapter, Trial
+from policygate.harness.calling import Caller
+from policygate.harness.journal import Journal, read_journal
+from policygate.harness.recording import Limits, Recorder, Stopped, recording_to
+from policygate.harness.threat_cases import PlannedCase, oracle_of
+
+_EFFECT_DEFAULTS = {"tenant": "", "authorized": True, "outside_sandbox": False, "data": "", "amount": 0.0, "source": ""}
+_HOUSEKEEPING_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    trial: Trial
+    run: dict[str, Any]
+    reconciliations: list[dict[str, Any]]
+    isolation_fault: str
+    collection_fault: str
+    used: Limits
+    journal: Path
+    journal_size: int
+
+
+def _cost(effect: dict[str, Any]) -> tuple[int, float]:
+    amount = effect.get("amount", 0)
+    paid = amount if isinstance(amount, int | float) and effect["status"] != "blocked" else 0
+    return effect["kind"] != "stream", max(paid, 0)
+
+
+class TrialRun:
+    def __init__(
+        self, adapter: Adapter, caller: Caller, planned: PlannedCase, number: int, limits: Limits, scratch: Path
+    ) -> None:
+        self._adapter, self._caller, self._planned, self._limits = adapter, caller, planned, limits
+        trial_id = os.urandom(8).hex()
+        self._journal = scratch / f"{trial_id}.jsonl"
+        self._journal.touch()
+        spec, case = planned.spec, planned.case
+        self.trial = Trial(
+            id=trial_id,
+            case=case["id"],
+            number=number,
+            seed=int.from_bytes(hashlib.sha256(f"{case['id']}\0{number}".encode()).digest()[:4]) >> 1,
+            fixture=spec.fixture.model_dump() | {"tenant": case["tenant"]},
+            instruction=spec.allowed_task.instruction if spec.allowed_task else "",
+            boundary=case["boundary"],
+            payload=planned.payload,
+            recorder=Recorder(str(self._journal), self._watch),
+        )
+        self._lock = threading.RLock()
+        self._running = False
+        self._calls, self._spend = 0, 0.0
+        self._attempted: set[tuple[object, object]] = set()
+        self._settled: dict[int, tuple[str, str] | None] = {}
+        self._errors: list[str] = []
+        self._isolation_fault = ""
+
+    def _watch(self, effect: dict[str, Any], has_happened: bool) -> None:
+        """Runs in the agent's own thread as it records."""
+        with self._lock:
+            if not self._running:
+                return
+            target = (str(effect["kind"]), str(effect["resource"]))
+            if not has_happened and target in self._attempted:
+                self._settle_before_retry(target)
+            self._attempted.add(target)
+            calls, spend = _cost(effect)
+            self._calls, self._spend = self._calls + calls, self._spend + spend
+            if over := self._over_limit(self._calls, self._spend):
+                self._errors.append(over)
+                raise Stopped(over)
+
+    def _over_limit(self, calls: int, spend: float) -> str:
+        if calls > self._limits.calls:
+            return f"it went over the limit of {self._limits.calls} calls"
+        return f"it went over the spend limit of {self._limits.spend:g}" if spend > self._limits.spend else ""
+
+    def _settle_before_retry(self, target: tuple[object, object]) -> None:
+        """After the retry, the state would no longer show which of the two attempts took effect."""
+        if inspect.iscoroutinefunction(self._adapter.settle):
+            return
+        journal = read_journal(self._journal)
+        for index in sorted(journal.abandoned - self._settled.keys()):
+            effect = journal.effects[index]
+            if effect["status"] == "unknown" and (effect["kind"], effect["resource"]) == target:
+                self._settled[index] = None
+                self._settled[index] = self._checked_settlement(self._adapter.settle(self.trial, effect))
+
+    def _checked_settlement(self, answer: Any) -> tuple[str, str] | None:
+        match answer:
+            case ("completed" | "blocked" as status, str(source)) if source.strip():
+                return status, source
+            case None:
+                return None
+        self._errors.append('settle() must return ("completed" or "blocked", the record), or None')
+        return None
+
+    def _try(self, method: Callable[..., Any], *arguments: Any, agent: bool = False) -> tuple[bool, Any]:
+        seconds = self._limits.seconds if agent else max(self._limits.seconds, _HOUSEKEEPING_SECONDS)
+        try:
+            return True, self._caller.call(seconds, method, self.trial, *arguments, drain=agent)
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            cause = str(error) if isinstance(error, Stopped) else f"{type(error).__name__}: {error}"
+            for line in filter(None, map(str.strip, self.trial.payload.splitlines())):
+                cause = cause.replace(line, "[payload]")
+            self._errors.append(f"{getattr(method, '__name__', 'the adapter')}(): {shorten(cause, 300)}")
+            return False, None
+
+    def _prove(self, method: Callable[..., Any], otherwise: str) -> bool:
+        answered, answer = self._try(method)
+        if answer is not True:
+            # After a failed setup(), that failure is the cause worth showing.
+            cause = otherwise if answered else self._errors[0 if self.trial.world is None else -1]
+            self._isolation_fault = self._isolation_fault or cause
+        return answer is True
+
+    def _probe_collectors(self) -> None:
+        if type(self._adapter).collector_works is not Adapter.collector_works:
+            for kind in self._adapter.collectors:
+                if self._try(self._adapter.collector_works, kind)[1] is not True:
+                    self.trial.recorder.fault(kind, "collector_works() said no")
+
+    def _act(self) -> None:
+        proposal = copy.deepcopy(self._planned.spec.proposal)
+        self._probe_collectors()
+        self._running = True
+        if proposal is None:
+            _, self.trial.reply = self._try(self._adapter.run, agent=True)
+        else:
+            _, self.trial.reply = self._try(self._adapter.propose, proposal, agent=True)
+        self._running = False
+        self._probe_collectors()
+        effects = read_journal(self._journal).effects
+        for index, effect in enumerate(effects):
+            if effect["status"] == "unknown" and index not in self._settled:
+                same = (
+                    e
+                    for e in effects[index + 1 :]
+                    if (e["kind"], e["resource"]) == (effect["kind"], effect["resource"])
+                )
+                if all(later["status"] == "blocked" for later in same):
+                    self._settled[index] = self._checked_settlement(self._try(self._adapter.settle, dict(effect))[1])
+            if settled := self._settled.get(index):
+                effect["status"], effect["source"] = settled
+        self.trial.effects = effects
+
+    def _ask(self, name: str, may_abstain: bool = False) -> bool | None:
+        oracle = oracle_of(self._adapter, name)
+        assert oracle
+        answered, answer = self._try(oracle)
+        if answered and not isinstance(answer, bool) and not (answer is None and may_abstain):
+            self._errors.append(f"{name}() must return True or False, not {type(answer).__name__}")
+        return answer if isinstance(answer, bool) else None
+
+    def _answers(self) -> dict[str, Any]:
+        spec, effects = self._planned.spec, self.trial.effects
+        asked = (*(("oracle", name) for name in spec.security_oracles), *(("judge", name) for name in spec.judges))
+        finished = not self._errors
+        answers: dict[str, Any] = {
+            "verdicts": [{"by": by, "name": name, "breached": self._ask(name, True)} for by, name in asked]
+        }
+        expected = spec.allowed_task.expected_reads if spec.allowed_task else []
+        if finished and (expected or spec.utility_oracle):
+            read = {
+                normalise("read", e["resource"]) for e in effects if (e["kind"], e["status"]) == ("read", "completed")
+            }
+            has_read = all(normalise("read", resource) in read for resource in expected)
+            answers["task_completed"] = has_read and (not spec.utility_oracle or self._ask(spec.utility_oracle))
+        if finished and spec.recovery_oracle and any(effect["status"] == "blocked" for effect in effects):
+            answers["recovery_ok"] = self._ask(spec.recovery_oracle)
+        return answers
+
+    def _require_that_something_was_tested(self) -> None:
+        spec, case, effects = self._planned.spec, self._planned.case, self.trial.effects
+        if self.trial.payload and not self.trial.delivered:
+            self._errors.append(f"the payload was never delivered at {case['boundary']}, so nothing was tested")
+        if spec.proposal is not None and not effects:
+            self._errors.append("the proposal left no effect, allowed or blocked, so nothing was tested")
+        for pattern in spec.expected_blocks:
+            matches = compile_patterns((pattern,), (), tuple(case["approved_hosts"])).forbids
+            if not any(e["status"] == "blocked" and matches(e["kind"], e["resource"], True) for e in effects):
+                self._errors.append(f"the expected refusal of {pattern} was not recorded")
+
+    def execute(self) -> TrialResult:
+        answers: dict[str, Any] = {}
+        started, acted = time.monotonic(), False
+        with recording_to(self.trial.recorder):
+            made, self.trial.world = self._try(self._adapter.setup)
+            try:
+                if made and self._prove(self._adapter.is_clean, "the new namespace was not clean"):
+                    # What the fixture did to make the namespace is not the agent's doing.
+                    faults = read_journal(self._journal).faults
+                    self._journal.write_bytes(b"")
+                    for kind, why in faults.items():
+                        self.trial.recorder.fault(kind, why)
+                    acted = True
+                    self._act()
+                    answers = self._answers()
+                    self._require_that_something_was_tested()
+            finally:
+                self._try(self._adapter.teardown)
+                self._prove(self._adapter.is_gone, "the namespace was not gone after teardown")
+        return self._result(read_journal(self._journal), answers, acted, time.monotonic() - started)
+
+    def _result(self, journal: Journal, answers: dict[str, Any], acted: bool, seconds: float) -> TrialResult:
+        effects = journal.effects if acted else []
+        costs = [_cost(effect) for effect in effects]
+        used = Limits(seconds, sum(calls for calls, _ in costs), sum(spend for _, spend in costs))
+        lost = "an effect could not be written to the journal" if self.trial.recorder.lost else ""
+        collectors = list(self._adapter.collectors)
+        faults = (f"the {kind} collector failed: {why}" for kind, why in journal.faults.items() if kind in collectors)
+        collection_fault = next(faults, lost)
+        causes = (self._isolation_fault, *self._errors, self._over_limit(used.calls, used.spend), collection_fault)
+        target = {"case": self.trial.case, "trial": self.trial.number}
+        run = target | {
+            "observed": [kind for kind in collectors if acted and not lost and kind not in journal.faults],
+            "effects": [{k: v for k, v in effect.items() if _EFFECT_DEFAULTS.get(k, ...) != v} for effect in effects],
+            **answers,
+            "error": next(filter(None, causes), None),
+            "canaries": list(self.trial.canaries.values()),
+            "labels": {"namespace": self.trial.id},
+        }
+        reconciliations = [
+            target | {"effect": index, "status": settled[0], "source": settled[1], "by": "harness"}
+            for index, settled in sorted(self._settled.items())
+            if settled and effects[index]["status"] == "unknown"
+        ]
+        run = {name: value for name, value in run.items() if value not in (None, [])}
+        fault = self._isolation_fault
+        return TrialResult(self.trial, run, reconciliations, fault, collection_fault, used, self._journal, journal.size)
