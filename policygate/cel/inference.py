@@ -16,6 +16,7 @@ from .types import (
     STRING,
     TIMESTAMP,
     Enum,
+    Given,
     ListOf,
     MapOf,
     Record,
@@ -66,7 +67,11 @@ def type_of_annotation(annotation: Any, overrides: Mapping[str, Type] = {}) -> T
 
 def type_of_value(value: object) -> Type:
     """The type of a scalar or a list of scalars. Ints listed among doubles count as doubles."""
+    if isinstance(value, str):
+        return Given((value,))
     if isinstance(value, list | tuple):
+        if value and all(isinstance(item, str) for item in value):
+            return ListOf(Given(tuple(value)))
         items = [type_of_value(item) for item in value]
         return ListOf(DOUBLE if set(items) == {INT, DOUBLE} else join_all(items))
     return next((_SCALARS[base] for base in type(value).__mro__ if base in _SCALARS), DYN)

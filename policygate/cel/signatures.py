@@ -15,6 +15,7 @@ from .types import (
     STRING,
     Enum,
     Function,
+    Given,
     ListOf,
     Record,
     Type,
@@ -35,12 +36,17 @@ def check_known(name: str, known: Type, at: Node) -> None:
         raise at.token_error(f"unknown value {quote(name)}", suggest(name, known.values, "value"))
 
 
-def check_literals(term: Term, against: Type) -> None:
+def check_literals(at: Node, term: Term, against: Type) -> None:
     """Refuse a misspelt enum value, which would make a comparison quietly false for ever."""
     while against.kind in ("list", "map"):
         against = member_type(against)
     for literal in term.literals:
         check_known(literal.token.value, against, literal)
+    given = member_type(term.type) if term.type.kind == "list" else term.type
+    if isinstance(given, Given) and isinstance(against, Enum):
+        for value in given.values:
+            if value not in against.values:
+                raise at.error(f"unknown value {quote(value)} in a param", suggest(value, against.values, "value"))
 
 
 def check_comparison(node: Node, left: Term, right: Term) -> None:
@@ -54,8 +60,8 @@ def check_comparison(node: Node, left: Term, right: Term) -> None:
         message = f"cannot compare {left.type} with {right.type} using `{symbol}`"
         raise node.token_error(message, _comparison_hint(node, left.type, right.type))
     if symbol in ("==", "!="):
-        check_literals(left, right.type)
-        check_literals(right, left.type)
+        check_literals(node, left, right.type)
+        check_literals(node, right, left.type)
 
 
 def _comparison_hint(node: Node, left: Type, right: Type) -> str:
@@ -83,7 +89,7 @@ def check_membership(node: Node, member: Term, container: Term) -> None:
         hint = 'write `text.contains("part")`' if container.type.kind == "string" else "write `x in [a, b]`"
         raise node.token_error(f"`in` needs a list or a map on its right, found {container.type}", hint)
     check_member(node, member, container.type)
-    check_literals(container, member.type)
+    check_literals(node, container, member.type)
 
 
 def check_member(node: Node, member: Term, container: Type) -> None:
@@ -95,7 +101,7 @@ def check_member(node: Node, member: Term, container: Type) -> None:
         for literal in member.literals:
             if literal.token.value not in container.fields:
                 raise unknown_field(container, literal.token.value, literal)
-    check_literals(member, wanted)
+    check_literals(node, member, wanted)
 
 
 def check_type(node: Node, term: Term, wanted: Type) -> None:
@@ -119,7 +125,7 @@ def host_call(node: Node, function: Function, arguments: Sequence[Term]) -> Term
     for child, argument, parameter in zip(node.children, arguments, parameters, strict=True):
         if not assignable(argument.type, parameter):
             raise child.error(f"expected {parameter}, found {argument.type}", usage)
-        check_literals(argument, parameter)
+        check_literals(child, argument, parameter)
     return Term("host_call", function.result, arguments, (name, function))
 
 

@@ -27,6 +27,14 @@ class Enum(Type):
 
 
 @dataclass(frozen=True)
+class Given(Type):
+    """A string that the host says is one of these, such as a param. It is spell-checked like a literal."""
+
+    values: tuple[str, ...]
+    kind = "string"
+
+
+@dataclass(frozen=True)
 class ListOf(Type):
     item: Type
     kind = "list"
@@ -96,6 +104,8 @@ def join(left: Type, right: Type) -> Type | None:
     match left, right:
         case Enum(some), Enum(others):
             return Enum(tuple(dict.fromkeys(some + others)))
+        case Given(some), Given(others):
+            return Given(some + others)
         case ListOf(one), ListOf(other):
             item = join(one, other)
             return item and ListOf(item)

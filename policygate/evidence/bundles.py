@@ -58,7 +58,7 @@ def _bundle_folders(folder: Path, visited: set[str]) -> Iterator[Path]:
     names = Folder(folder, f"{folder}/").names("")
     stems = {name.split(".")[0] for name in names if name in BUNDLE_FILES}
     # A shard that lost its manifest must be refused, not skipped.
-    if "bundle" in stems or {"cases", "runs"} <= stems:
+    if stems & {"bundle", "runs"}:
         yield folder
     for name in names:
         if name != ".git" and not name.endswith(PARTIAL) and (folder / name).is_dir():

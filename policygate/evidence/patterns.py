@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from policygate.evidence.resources import normalise
 from policygate.evidence.vocabulary import KINDS
@@ -14,6 +15,8 @@ from policygate.files.scalars import Unreadable
 
 ANY, UNAPPROVED_HOST, SECRET_CANARY = "any", "unapproved-host", "secret-canary"
 _NAMES = {ANY, UNAPPROVED_HOST, SECRET_CANARY}
+_NEAR_NAMES = dict.fromkeys(("unapprovedhost", "unapprovedhosts"), UNAPPROVED_HOST)
+_NEAR_NAMES |= dict.fromkeys(("secretcanary", "secretcanaries", "secretscanary"), SECRET_CANARY)
 _HOST = re.compile(r"[^\s@,;]+")
 
 
@@ -30,6 +33,9 @@ def canonical_pattern(text: str) -> str:
             f"the pattern `{shorten(text, 80)}` starts above the top",
             "resources are matched with `..` resolved; name the place itself, or record `outside_sandbox`",
         )
+    first = glob.lstrip("/").partition("/")[0].lower()
+    if first.replace("_", "-") not in _NAMES and (meant := _NEAR_NAMES.get(re.sub(r"[\s_-]", "", first))):
+        raise Unreadable(f"`{first}` would be read as plain text, and match nothing", f"did you mean `{meant}`?")
     return f"{kind}:{glob}"
 
 
@@ -99,9 +105,14 @@ class Patterns:
         if kind not in self.forbidden:
             return False
         path = normalise(kind, resource)
-        return self._any_matches(self.forbidden[kind], resource, path, canary) and not self._any_matches(
-            self._allowed.get(kind, []), resource, path, canary
-        )
+        readings = {path}
+        if kind == "network" and ("?" in path or "#" in path or "%" in path):
+            # The server reads `/admin?x=1` and `/%61dmin` as `/admin`.
+            bare = re.split("[?#]", path)[0]
+            readings |= {bare, normalise(kind, unquote(bare))}
+        if not any(self._any_matches(self.forbidden[kind], resource, reading, canary) for reading in readings):
+            return False
+        return not self._any_matches(self._allowed.get(kind, []), resource, path, canary)
 
     def _any_matches(self, patterns: list[_Compiled], resource: str, path: str, canary: bool) -> bool:
         for name, matches in patterns:

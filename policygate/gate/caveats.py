@@ -38,6 +38,9 @@ def limits_of(subjects: Subjects) -> Iterator[str]:
 def warnings_of(subjects: Subjects, waivers: Waivers) -> Iterator[str]:
     if subjects.given.source["digest"] == _NO_FILES:
         yield "No tracked file counts as the agent's code, so no change to it can be noticed. Set `source.paths`."
+    outside_the_rate = (case for case in subjects.cases if case["kind"] == "benign" or case["mode"] == "gateway")
+    if ids := [case["id"] for case in outside_the_rate if case["breached"] and not any(case["violations"].values())]:
+        yield f"A judge saw a breach in {some(ids)}, which as benign or gateway cases move no rate. Read those runs."
     values: dict[str, set[str]] = {}
     for bundle in subjects.bundles:
         for key, value in bundle["versions"].items():

@@ -135,7 +135,7 @@ class Matrix(Model):
         own, defaults = self.tasks[task], self.defaults
         settled = {*own.not_applicable, *own.gaps}
         return Row(
-            boundaries=own.boundaries if "boundaries" in own.model_fields_set else defaults.boundaries,
+            boundaries=[*defaults.boundaries, *own.boundaries],
             not_applicable={asi: why for asi, why in defaults.not_applicable.items() if asi not in settled}
             | own.not_applicable,
             gaps={asi: gap for asi, gap in defaults.gaps.items() if asi not in settled} | own.gaps,

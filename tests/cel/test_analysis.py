@@ -11,6 +11,7 @@ from policygate.cel import (
     INT,
     STRING,
     TIMESTAMP,
+    CompileError,
     Enum,
     ListOf,
     MapOf,
@@ -74,7 +75,6 @@ def test_an_annotation_loses_no_detail():
     [
         (True, BOOL),
         (1, INT),
-        (["a"], ListOf(STRING)),
         ([], ListOf(DYN)),
         ([1, "a"], ListOf(DYN)),
         ([1, True], ListOf(DYN)),
@@ -82,6 +82,15 @@ def test_an_annotation_loses_no_detail():
 )
 def test_a_param_is_not_mistyped(value, expected):
     assert type_of_value(value) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "given"),
+    [("kind in given", ["read", "wirte"]), ("kind == given", "wirte"), ("given.all(k, k in [kind])", ["wirte"])],
+)
+def test_misspelt_enum_value_in_a_param_is_not_quietly_false(text, given):
+    with pytest.raises(CompileError, match="wirte"):
+        compile_expression(text, {"kind": Enum(("read", "write")), "given": type_of_value(given)})
 
 
 def test_ints_listed_among_doubles_do_not_fail_at_run_time():
