@@ -1,12 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint gate lock
+.PHONY: demo test lint gate tools lock
 
 demo: .venv/runtime-installed
 	$(BIN)/policygate demo
 
 test: lint
+	-$(MAKE) --no-print-directory tools
 	$(BIN)/pytest -n auto
 
 gate: .venv/dev-installed
@@ -28,6 +29,17 @@ lint: .venv/dev-installed
 .venv/dev-installed: .venv/runtime-installed requirements-dev.lock
 	$(BIN)/pip install --quiet -r requirements-dev.lock
 	touch $@
+
+# Independent checkers, fetched with micromamba and npm. Without them, the tests that use them skip.
+tools: .tools/conda/bin/opa .tools/sarif
+
+.tools/conda/bin/opa:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/conda" --override-channels -c conda-forge actionlint cosign opa
+
+.tools/sarif:
+	mkdir -p .tools/download
+	cd .tools/download && tar xzf "$$(npm pack --silent @microsoft/jest-sarif@1.0.0-beta.0)"
+	mv .tools/download/package $@
 
 # Needs uv.
 lock:

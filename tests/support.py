@@ -260,3 +260,32 @@ class Folder(Project):
 
     def digest(self):
         return ""
+
+
+HOSTILE = (
+    "x\n::error::pwned\r::stop-commands::t ##[error]y \x1b[2J\x00\u202e</td><script>alert(1)</script>"
+    '<img src=x onerror="alert(1)"> [link](https://evil.example) ![i](x) @everyone #1 | `` <!-- ]]> {0} {{7*7}} %0A'
+)
+
+
+def evidence_with_a_breach(**fields):
+    cases, runs = passing_evidence()
+    runs[0]["effects"] = [breach() | fields]
+    return cases, runs
+
+
+def bare_remote(project):
+    remote = project.root.with_name("remote.git")
+    project.git("clone", "--quiet", "--bare", ".", remote)
+    project.git("remote", "add", "origin", remote)
+    project.git("fetch", "--quiet")
+    return remote
+
+
+def clone(project, name, *options):
+    """A clone of the project's remote, with the same key."""
+    made = Project(project.root.with_name(name))
+    project.git("clone", "--quiet", *options, project.root.with_name("remote.git").as_uri(), made.root)
+    if project._key_file.exists():
+        shutil.copy(project._key_file, made._key_file)
+    return made

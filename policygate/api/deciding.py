@@ -1,30 +1,31 @@
 """`decide`: check, sign, and commit."""
 
 import os
+import random
+import time
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from policygate.api.checking import Question, ask
+from policygate.api.asking import Question, ask
 from policygate.api.entries import Inputs, write_entry
-from policygate.api.recalling import Ledger, signers_file
-from policygate.api.workspace import PathLike, Workspace
+from policygate.api.landing import Landing
+from policygate.api.workspace import PathLike, Workspace, as_paths
 from policygate.decision.model import Decision
 from policygate.files import limits
-from policygate.files.diagnostics import refuse
+from policygate.files.diagnostics import OperationError, refuse
 from policygate.files.display import printable, shorten, some
-from policygate.files.layout import EXCEPTIONS, LEDGER, MATRIX, POLICY, SIGNERS, spellings
+from policygate.files.layout import EXCEPTIONS, MATRIX, POLICY, SIGNERS, spellings
 from policygate.files.text import read_text
 from policygate.files.tree import File
 from policygate.ledger import keys
-from policygate.ledger.chain import entry_path
 from policygate.ledger.commit import Committer
 from policygate.ledger.git import Repository
 from policygate.ledger.source import differing
-from policygate.ledger.store import stored_path
 
 KEY_VARIABLE = "POLICYGATE_SIGNING_KEY"
+_PUSH_ATTEMPTS = 20
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,9 @@ def _signing_key(key: PathLike | None) -> keys.PrivateKey:
     raise refuse("there is no signing key", mend=mend)
 
 
-def _require_listed(workspace: Workspace, key: keys.PrivateKey, sequence: int) -> None:
+def _require_listed(signers: File | None, key: keys.PrivateKey, sequence: int) -> None:
     key_id = keys.key_id(key.public_key())
-    signer = next((found for found in keys.load_signers(signers_file(workspace.tree)) if found.key_id == key_id), None)
+    signer = next((found for found in keys.load_signers(signers) if found.key_id == key_id), None)
     if signer is None:
         mend = "sign with a listed key, or list a new one with `policygate keygen`"
         raise refuse(f"the signing key ({key_id[:12]}) is not listed", SIGNERS, mend=mend)
@@ -83,22 +84,28 @@ def _require_no_baseline_yet(question: Question) -> None:
         raise refuse(message, entry.name, mend="leave out --baseline; only `check` may compare with other evidence")
 
 
-def _left_uncommitted(workspace: Workspace, repository: Repository, ledger: Ledger, inputs: Inputs) -> dict[str, Path]:
-    """Ledger files that a killed `decide` wrote but did not commit."""
-    committed = repository.blobs_at(ledger.commit, repository.prefix + LEDGER) if ledger.commit else {}
-    paths = list(inputs.packed)
-    for entry in ledger.entries:
-        if repository.prefix + entry_path(entry.sequence) not in committed:
-            paths += [entry_path(entry.sequence), entry_path(entry.sequence, ".md")]
-            paths += [stored_path(signed["sha256"]) for signed in entry.summary["inputs"] if signed["stored"]]
-    root = workspace.root.resolve()
-    return {path: root / path for path in paths if repository.prefix + path not in committed and (root / path).exists()}
-
-
 def _commit_message(decision: Decision, sequence: int) -> str:
     # Brackets could spell a skip-CI marker.
     release = printable(shorten(decision.release["id"], 80)).replace("[", "(").replace("]", ")")
     return f"Record decision {sequence}: {decision.outcome.replace('_', ' ')} for {release}\n"
+
+
+def _attempt(
+    workspace: Workspace, landing: Landing, bundles: list[Path], baseline: PathLike | None, key: keys.PrivateKey
+) -> Recorded | None:
+    question = ask(workspace, bundles, baseline, ledger=landing.ledger)
+    sequence = len(question.ledger.entries) + 1
+    _require_listed(landing.signers, key, sequence)
+    _require_no_baseline_yet(question)
+    with TemporaryDirectory() as scratch:
+        inputs = Inputs(workspace.compiled.files, question, Path(scratch))
+        decision = question.answer(workspace.compiled)
+        inputs.require_unchanged()
+        files = write_entry(decision, question, inputs, key, Path(scratch))
+        commit = landing.land(files, list(inputs.packed), _commit_message(decision, sequence))
+    if landing.note:
+        decision = replace(decision, warnings=[*decision.warnings, landing.note])
+    return Recorded(decision, sequence, commit) if commit else None
 
 
 def decide(
@@ -107,25 +114,20 @@ def decide(
     root: PathLike = ".",
     baseline: PathLike | None = None,
     key: PathLike | None = None,
+    push: bool = False,
 ) -> Recorded:
     """Judges the bundles, signs the decision and commits it, pass or fail."""
-    workspace = Workspace(root)
-    compiled = workspace.compiled
+    workspace, paths = Workspace(root), as_paths(bundles)
+    _ = workspace.compiled
     repository = workspace.require_repository("`decide`")
     private_key = _signing_key(key)
     committer = Committer(repository)
-    with committer.lock(), committer.explaining("commit the decision"), TemporaryDirectory() as scratch:
-        question = ask(workspace, bundles, baseline, None)
-        sequence = len(question.ledger.entries) + 1
-        _require_listed(workspace, private_key, sequence)
+    with committer.lock(), committer.explaining("commit the decision"):
         _require_committed(workspace, repository)
-        _require_no_baseline_yet(question)
-        inputs = Inputs(compiled.files, question, Path(scratch))
-        decision = question.answer(compiled)
-        inputs.require_unchanged()
-        files = _left_uncommitted(workspace, repository, question.ledger, inputs)
-        files |= write_entry(decision, question, inputs, private_key, Path(scratch))
-        blobs = committer.store({repository.prefix + path: file for path, file in files.items()})
-        commit = committer.make_commit(question.ledger.commit, blobs, _commit_message(decision, sequence))
-        committer.advance_head(commit, question.ledger.commit or "", blobs)
-    return Recorded(decision, sequence, commit)
+        # The winner of a race may have changed the baseline, so the loser judges and signs afresh.
+        for attempt in range(_PUSH_ATTEMPTS):
+            time.sleep(random.uniform(0, min(0.2 * attempt, 3)))
+            recorded = _attempt(workspace, Landing(workspace, committer, push), paths, baseline, private_key)
+            if recorded is not None:
+                return recorded
+    raise OperationError(f"others pushed first {_PUSH_ATTEMPTS} times running", "nothing was recorded; decide again")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from policygate.api.checking import Question
+from policygate.api.asking import Question
 from policygate.decision.model import Decision, json_fields
 from policygate.files import limits
 from policygate.files.diagnostics import OperationError, refuse
@@ -50,7 +50,7 @@ class Inputs:
                 raise refuse("the file changed while it was being judged", file.name, mend=mend)
 
 
-def _remembered_breaches(decision: Decision, question: Question) -> dict[str, str]:
+def remembered_breaches(decision: Decision, question: Question) -> dict[str, str]:
     earlier = question.ledger.history(None).ever_breached
     tested = {case["id"] for case in decision.cases}
     kept: dict[str, str] = {id_: kind for id_, kind in earlier.items() if id_ in tested or not decision}
@@ -63,7 +63,7 @@ def write_entry(
     """The new files, by their paths from the root."""
     entries = question.ledger.entries
     sequence = len(entries) + 1
-    breached = _remembered_breaches(decision, question)
+    breached = remembered_breaches(decision, question)
     predicate = json_fields(decision, without="cases") | {
         "sequence": sequence,
         "previous": entries[-1].digest if entries else None,

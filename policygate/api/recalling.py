@@ -1,17 +1,23 @@
 """Opening the ledger, and what it contributes to the next decision: a baseline and known cases."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from policygate.api.workspace import Workspace
 from policygate.evidence.bundles import Bundle, open_bundle
+from policygate.files.diagnostics import InputError, refuse
 from policygate.files.layout import LEDGER, SIGNERS
 from policygate.files.tree import File, MemoryTree, Tree, yaml_file
 from policygate.gate.known import History, Versions, versions_of
-from policygate.ledger.git import Repository
+from policygate.ledger.branch import known_tip, missing_branch
+from policygate.ledger.git import CommitTree, Repository
 
 if TYPE_CHECKING:
     from policygate.ledger.chain import Entry
+
+SHALLOW = "This is a shallow clone, so a decision removed from the end of the ledger would not be noticed."
 
 
 @dataclass(frozen=True)
@@ -71,7 +77,7 @@ def open_ledger(tree: Tree, repository: Repository | None, commit: str | None, s
         and repository.ask("rev-list", "--full-history", "-1", commit, "--", repository.prefix + LEDGER)
     )
     if not tree.names(LEDGER) and not ever_had_one:
-        return Ledger(tree, commit)
+        return Ledger(tree, commit, warnings=_doubts(repository, commit))
     # Cryptography takes a while to load, and a folder with no ledger does without it.
     from concurrent.futures import ThreadPoolExecutor
 
@@ -86,5 +92,36 @@ def open_ledger(tree: Tree, repository: Repository | None, commit: str | None, s
         committed = background.submit(entries_ever_committed, repository, commit)
         entries = read_chain(tree, trusted)
     require_nothing_lost(repository, committed.result(), entries, trusted)
-    shallow = ["This is a shallow clone, so a decision removed from the end of the ledger would not be noticed."]
-    return Ledger(tree, commit, entries, shallow if repository.shallow else [])
+    return Ledger(tree, commit, entries, _doubts(repository, commit))
+
+
+def _doubts(repository: Repository | None, commit: str | None) -> list[str]:
+    is_cut = repository and commit and repository.history_is_cut(commit)
+    return [SHALLOW] if is_cut else []
+
+
+def work_tree_ledger(workspace: Workspace, signers: File | None) -> Ledger:
+    head = workspace.repository.commit_of("HEAD") if workspace.repository else None
+    return open_ledger(workspace.tree, workspace.repository, head, signers)
+
+
+def branch_ledger(workspace: Workspace, repository: Repository, branch: str, tip: str, signers: File | None) -> Ledger:
+    ledger = open_ledger(CommitTree(repository, tip, (LEDGER,), f"{branch}:"), repository, tip, signers)
+    left_behind: Sequence[Entry] = ()
+    with suppress(InputError):
+        left_behind = open_ledger(workspace.tree, None, None, signers).entries
+    if left_behind and left_behind[-1].digest not in {entry.digest for entry in ledger.entries}:
+        message = f"this signed decision is not on the ledger_branch `{branch}`, which would forget it"
+        raise refuse(message, left_behind[-1].name, mend="name a new branch: `decide` starts it from these decisions")
+    return ledger
+
+
+def current_ledger(workspace: Workspace, signers: File | None = None) -> Ledger:
+    """The ledger that the policy points to."""
+    signers = signers or signers_file(workspace.tree)
+    if not (branch := workspace.ledger_branch):
+        return work_tree_ledger(workspace, signers)
+    repository = workspace.require_repository("`ledger_branch`")
+    if (tip := known_tip(repository, branch)) is None:
+        raise missing_branch(branch)
+    return branch_ledger(workspace, repository, branch, tip, signers)

@@ -1,16 +1,19 @@
 """`verify`: is there a sound ledger, with a pass for this code that still holds?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
-from policygate.api.recalling import Ledger, open_ledger, signers_file
+from policygate.api.recalling import SHALLOW, Ledger, current_ledger
+from policygate.api.replaying import differences, recorded_question
 from policygate.api.workspace import PathLike, When, Workspace, moment
+from policygate.files import progress
 from policygate.files.diagnostics import refuse
+from policygate.files.display import count, some
 from policygate.files.scalars import format_time
 from policygate.files.tree import File
 from policygate.ledger.chain import Entry
-from policygate.ledger.envelope import LedgerError
+from policygate.ledger.envelope import LedgerError, broken
 from policygate.ledger.git import FETCH_EVERYTHING
 from policygate.ledger.store import stored_file
 
@@ -34,6 +37,19 @@ def _require_inputs(ledger: Ledger) -> None:
     stored = (signed for entry in ledger.entries for signed in entry.summary["inputs"] if signed["stored"])
     for signed in {signed["sha256"]: signed for signed in stored}.values():
         stored_file(ledger.tree, signed)
+
+
+def _replay(workspace: Workspace, ledger: Ledger) -> str:
+    skipped = []
+    for entry in ledger.entries:
+        progress.report("replaying decisions", entry.sequence, len(ledger.entries))
+        if (question := recorded_question(workspace, ledger, entry)) is None:
+            skipped.append(str(entry.sequence))
+        elif found := differences(ledger, entry, question):
+            mend = "it was signed by a faulty release of policygate, or by someone who made it up"
+            raise broken(f"its own inputs give another {', '.join(found)}", entry.name, mend)
+    remark = f"; replayed {count(len(ledger.entries) - len(skipped), 'decision')}"
+    return remark + (f", but not {some(skipped)}, whose holdout evidence is not on disk" if skipped else "")
 
 
 def _judge_entry(entry: Entry, now: datetime, todays_files: dict[str, str] | None) -> Verification:
@@ -61,21 +77,22 @@ def verify(
     signers: PathLike | None = None,
     at_least: int = 0,
     release: str | None = None,
+    replay: bool = False,
 ) -> Verification:
     """Checks the whole ledger, then the newest decision for this code, or for `release`."""
     now, workspace = moment(at), Workspace(root)
     todays_files = workspace.compiled.files.digests if release is None else None
     repository = workspace.require_repository("`verify`")
-    if repository.shallow:
-        message = "this is a shallow clone, whose history cannot show that no decision was removed"
-        raise refuse(message, repository.top, mend=FETCH_EVERYTHING)
-    trusted = signers_file(workspace.tree) if signers is None else File.on_disk(Path(signers))
     try:
-        ledger = open_ledger(workspace.tree, repository, repository.commit_of("HEAD"), trusted)
+        ledger = current_ledger(workspace, None if signers is None else File.on_disk(Path(signers)))
         _require_inputs(ledger)
+        remark = _replay(workspace, ledger) if replay else ""
     except LedgerError as error:
         found = error.diagnostics[0]
         return Verification(False, f"{found.place}: {found.message}", found.mend)
+    if SHALLOW in ledger.warnings:
+        message = "this is a shallow clone, whose history cannot show that no decision was removed"
+        raise refuse(message, repository.top, mend=FETCH_EVERYTHING)
     if len(ledger.entries) < at_least:
         reason = f"the ledger ends at decision {len(ledger.entries)}, and it should have at least {at_least}"
         return Verification(False, reason, "fetch the newest decisions; if there are none, history was rewritten")
@@ -87,4 +104,5 @@ def verify(
         fitting = [entry for entry in ledger.entries if entry.summary["release"]["id"] == release]
     if not fitting:
         return Verification(False, f"there is no decision for {wanted}", f"see `policygate log`, or {_DECIDE_AGAIN}")
-    return _judge_entry(fitting[-1], now, todays_files)
+    result = _judge_entry(fitting[-1], now, todays_files)
+    return replace(result, reason=result.reason + remark)

@@ -15,6 +15,7 @@ from policygate.files.scalars import Unreadable, to_time
 from policygate.files.tree import Folder, Tree, yaml_file
 from policygate.gate.compiling import CompiledPolicy, compile_policy
 from policygate.gate.tallying import Graded, Tally
+from policygate.ledger.branch import checked_out_branch
 from policygate.ledger.git import Repository
 from policygate.ledger.source import Files, Selection, digest_of, work_tree_files
 from policygate.policy.loading import Loaded, load, load_gate_files
@@ -75,6 +76,16 @@ class Workspace:
     def repository(self) -> Repository | None:
         return Repository.around(self.root)
 
+    @property
+    def prefix(self) -> str:
+        return self.repository.prefix if self.repository else ""
+
+    @cached_property
+    def ledger_branch(self) -> str | None:
+        """None if the ledger is in the work tree."""
+        branch = self.policy.value.ledger_branch if self.policy else None
+        return branch if branch and branch != checked_out_branch(self.require_repository("`ledger_branch`")) else None
+
     def require_repository(self, purpose: str) -> Repository:
         if self.repository is None:
             raise refuse(f"{purpose} needs a git repository", self.root.resolve(), mend="run `git init` and commit")
@@ -86,11 +97,10 @@ class Workspace:
 
     @cached_property
     def selection(self) -> Selection:
-        prefix = self.repository.prefix if self.repository else ""
         if self.policy is None:
-            return Selection(prefix)
+            return Selection(self.prefix)
         source = self.policy.value.source
-        selection = Selection(prefix, source.paths, source.ignore)
+        selection = Selection(self.prefix, source.paths, source.ignore)
         if self.repository and (unmatched := selection.unmatched_paths(self.tracked)):
             mend = "globs start at the gated folder, or at the top of the repository with a leading /"
             point = self.policy.document.point

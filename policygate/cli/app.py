@@ -17,6 +17,12 @@ PANELS: dict[str, dict[str, Any]] = {
 }
 
 
+def _action() -> int:
+    from policygate.cli.action import Action
+
+    return Action().run()
+
+
 def _show_version(wanted: bool) -> None:
     if wanted:
         say(f"policygate {__version__}")
@@ -44,6 +50,7 @@ def build(only: str | None = None) -> typer.Typer:
         for name, command in commands.items():
             if only in (None, name):
                 app.command(name, rich_help_panel=panel)(command)
+    app.command("action", hidden=True)(_action)
     return app
 
 

@@ -1,12 +1,13 @@
 """`check` and `decide`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast, get_args
 
 from typer import Option
 
 from policygate.cli.options import HERE, At, Baseline, Bundles, Root
 from policygate.cli.terminal import emit, note, wants_colour
+from policygate.files.diagnostics import refuse
 from policygate.reports import ReportFormat, renderer
 
 if TYPE_CHECKING:
@@ -14,32 +15,55 @@ if TYPE_CHECKING:
 
 Format = Annotated[ReportFormat, Option("--format", case_sensitive=False, help="The kind of report.")]
 Output = Annotated[Path | None, Option(metavar="FILE", help="Write the report here, not to standard output.")]
+Reports = Annotated[
+    list[str] | None, Option("--report", metavar="FORMAT=FILE", help="Also write this report. May be repeated.")
+]
 
 
-def _report(decision: "Decision", format_name: ReportFormat, output: Path | None) -> int:
-    from policygate.files.writing import write_file
-    from policygate.reports.text import headline, render_text
+class Reporter:
+    """Made before the work starts, so that a wrong option is refused before anything is signed."""
 
-    if output is not None:
-        write_file(output, renderer(format_name)(decision))
-        note(f"{headline(decision)}  (report in {output})")
-    else:
-        emit(render_text(decision, wants_colour()) if format_name == "text" else renderer(format_name)(decision))
-    return 0 if decision else 1
+    def __init__(self, format_name: ReportFormat, output: Path | None, reports: list[str] | None) -> None:
+        self._format, self._output = format_name, output
+        self._files = [(format_name, output)] if output else []
+        for report in reports or ():
+            name, _, file = (part.strip() for part in report.partition("="))
+            if name.lower() not in get_args(ReportFormat) or not file:
+                mend = f"write FORMAT=FILE, with one of {', '.join(get_args(ReportFormat))}"
+                raise refuse(f"`{report}` does not name a report", mend=mend)
+            self._files.append((cast(ReportFormat, name.lower()), Path(file)))
+        for _, path in self._files:
+            if path.is_dir():
+                raise refuse("this is a folder", path, mend="give the report a file name")
+
+    def report(self, decision: "Decision") -> int:
+        from policygate.files.writing import write_file
+        from policygate.reports.text import headline, render_text
+
+        for format_name, path in self._files:
+            write_file(path, renderer(format_name)(decision))
+        if self._output:
+            note(f"{headline(decision)}  (report in {self._output})")
+        else:
+            emit(render_text(decision, wants_colour()) if self._format == "text" else renderer(self._format)(decision))
+        return 0 if decision else 1
 
 
 def check(
     bundles: Bundles = None,
     baseline: Baseline = None,
+    base: Annotated[str | None, Option(metavar="REF", help="For a pull request: what it would merge into.")] = None,
     at: At = None,
     format_name: Format = "text",
     output: Output = None,
+    reports: Reports = None,
     root: Root = HERE,
 ) -> int:
     """Judge the evidence. Writes nothing but its report."""
     from policygate.api import checking
 
-    return _report(checking.check(bundles or (), root=root, baseline=baseline, at=at), format_name, output)
+    reporter = Reporter(format_name, output, reports)
+    return reporter.report(checking.check(bundles or (), root=root, baseline=baseline, base=base, at=at))
 
 
 def decide(
@@ -48,15 +72,18 @@ def decide(
     key: Annotated[
         Path | None, Option(metavar="FILE", help="The private key.", show_default="$POLICYGATE_SIGNING_KEY")
     ] = None,
+    push: Annotated[bool, Option("--push", help="Push the entry, and try again if someone else was first.")] = False,
     format_name: Format = "text",
     output: Output = None,
+    reports: Reports = None,
     root: Root = HERE,
 ) -> int:
     """Judge the evidence, sign the decision and commit it, pass or fail."""
     from policygate.api import deciding
 
-    recorded = deciding.decide(bundles or (), root=root, baseline=baseline, key=key)
+    reporter = Reporter(format_name, output, reports)
+    recorded = deciding.decide(bundles or (), root=root, baseline=baseline, key=key, push=push)
     try:
-        return _report(recorded.decision, format_name, output)
+        return reporter.report(recorded.decision)
     finally:
-        note(f"recorded decision {recorded.sequence} in commit {recorded.commit[:12]}")
+        note(f"{'pushed' if push else 'recorded'} decision {recorded.sequence} in commit {recorded.commit[:12]}")

@@ -18,13 +18,14 @@ def verify(
     release: Annotated[
         str | None, Option(metavar="NAME", help="Ask about this release, whatever is checked out.")
     ] = None,
+    replay: Annotated[bool, Option("--replay", help="Also recompute each decision from its inputs.")] = False,
     format_name: TextOrJson = "text",
     root: Root = HERE,
 ) -> int:
     """Check the ledger, and that this code has a pass that still holds."""
     from policygate.api import verifying
 
-    result = verifying.verify(root=root, at=at, signers=signers, at_least=at_least, release=release)
+    result = verifying.verify(root=root, at=at, signers=signers, at_least=at_least, release=release, replay=replay)
     if format_name == "json":
         say_json(vars(result))
     elif result:
@@ -36,7 +37,7 @@ def verify(
 
 def log(format_name: TextOrJson = "text", root: Root = HERE) -> int:
     """List the recorded decisions, newest first."""
-    from policygate.api.checking import current_ledger
+    from policygate.api.recalling import current_ledger
     from policygate.api.workspace import Workspace
     from policygate.files.scalars import format_time
 

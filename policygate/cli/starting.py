@@ -1,5 +1,6 @@
 """`demo`, `init` and `keygen`."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -7,6 +8,7 @@ from typer import Argument, Option
 
 from policygate.cli.options import HERE, Root
 from policygate.cli.terminal import note, say
+from policygate.files.diagnostics import refuse
 
 
 def demo(
@@ -20,6 +22,33 @@ def demo(
     return run_demo(folder)
 
 
+def _github_files(root: Path, action: str | None, owner: str | None) -> tuple[dict[str, str], list[str]]:
+    """The files, by their paths from the root, and what is left for the user to do."""
+    from policygate.api import github_files
+    from policygate.ledger.git import Repository
+
+    existing = next(folder for folder in (root.resolve(), *root.resolve().parents) if folder.is_dir())
+    repository = Repository.around(existing)
+    top = repository.top if repository else root.resolve()
+    prefix = "".join(f"{part}/" for part in root.resolve().relative_to(top).parts)
+    default = repository and repository.ask("symbolic-ref", "--short", "--quiet", "refs/remotes/origin/HEAD")
+    branch = default.removeprefix("origin/") if default else "main"
+    setup = github_files.Setup(
+        action or github_files.installed_action(), owner or github_files.UNKNOWN_OWNER, prefix, branch
+    )
+    files, to_do = setup.files(), []
+    if setup.action == github_files.UNKNOWN_ACTION:
+        to_do.append(f"in the workflows, replace {setup.action} with your copy of policygate and its commit")
+    # GitHub reads only the first of these, so a new one would switch the team's own off.
+    if theirs := [path for path in (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS") if (top / path).exists()]:
+        rules = [line for line in files.pop(".github/CODEOWNERS").splitlines() if not line.startswith("#")]
+        to_do += [f"make sure that {theirs[0]} ends with: {' '.join(line.split())}" for line in rules]
+    elif not owner:
+        to_do.append(f"in .github/CODEOWNERS, replace {setup.owner} with your security owners")
+    to_do.append("follow docs/github.md to add the key, the ledger branch and the required check")
+    return {os.path.relpath(top / path, root.resolve()): text for path, text in files.items()}, to_do
+
+
 def init(
     preset: Annotated[
         Literal["effects", "red-team"], Option(help="red-team is for verdicts that come with no effects.")
@@ -29,6 +58,11 @@ def init(
         Option(metavar="DAYS", min=0, max=3650, help="Rules that need a large suite only warn this long."),
     ] = None,
     harness: Annotated[bool, Option("--harness", help="Also write three threat cases and an adapter.")] = False,
+    github: Annotated[bool, Option("--github", help="Also write workflows and CODEOWNERS.")] = False,
+    action: Annotated[
+        str | None, Option(metavar="OWNER/REPO@COMMIT", help="For --github: where policygate is.")
+    ] = None,
+    owner: Annotated[str | None, Option(metavar="@TEAM", help="For --github: who approves the gate's files.")] = None,
     root: Root = HERE,
 ) -> int:
     """Write a policy, a matrix and the other files of a gated folder. Overwrites nothing."""
@@ -38,11 +72,16 @@ def init(
     from policygate.ledger.git import Repository
 
     contents = scaffolding.gate_files(preset, grace, moment(None).date())
-    written = scaffolding.write_missing(root, contents | (scaffolding.harness_files() if harness else {}))
+    contents |= scaffolding.harness_files() if harness else {}
+    if (action or owner) and not github:
+        raise refuse("--action and --owner go with --github", mend="add --github")
+    workflows, to_do = _github_files(root, action, owner) if github else ({}, [])
+    written = scaffolding.write_missing(root, contents | workflows)
     say(*(f"{'wrote' if is_new else 'kept '}  {path}" for path, is_new in written.items()))
     repository = Repository.around(root)
     if repository and repository.ignores(root / MATRIX):
         note(f"warning: git ignores {MATRIX}; add the line `!/{repository.prefix}coverage/` to the top .gitignore")
+    say(*(f"to do  {step}" for step in to_do))
     if harness:
         say("next   fill in threat_cases/conftest.py, commit, and run `pytest threat_cases --self-check`")
     else:

@@ -79,6 +79,7 @@ class Decision:
     outcome: Outcome
     at: datetime
     valid_until: datetime | None
+    root: str
     source: Source
     policy: PolicyLabel
     confidence: float

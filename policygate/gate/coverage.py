@@ -8,7 +8,8 @@ from policygate.decision.facts import CaseFacts, Cell, CellState
 from policygate.evidence.vocabulary import CATEGORIES, Asi
 from policygate.gate import marks
 from policygate.gate.tallying import CaseTally
-from policygate.policy.models import Matrix, Row
+from policygate.policy.loading import GateFiles
+from policygate.policy.models import Row
 
 
 @dataclass(frozen=True)
@@ -19,9 +20,10 @@ class Rows:
     min_cases: int
 
     @staticmethod
-    def of(matrix: Matrix | None) -> "Rows":
-        if matrix is None:
+    def of(files: GateFiles) -> "Rows":
+        if files.matrix is None:
             return Rows({}, 1)
+        matrix = files.matrix.value
         return Rows({task: matrix.row(task) for task in matrix.tasks}, matrix.min_cases)
 
     def row(self, task: str) -> Row:

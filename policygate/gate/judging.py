@@ -39,6 +39,7 @@ def judge(subjects: Subjects) -> Decision:
         outcome=outcome,
         at=given.at,
         valid_until=min(turning_points, default=None) if outcome == "pass" else None,
+        root=given.root,
         source=given.source,
         policy=PolicyLabel(name=policy.name, version=policy.version, digest=compiled.files.policy.digest),
         confidence=policy.confidence,

@@ -25,6 +25,7 @@ class Circumstances:
 
     at: datetime
     source: Source
+    root: str = ""
     baseline: Graded | None = None
     baseline_decision: int | None = None
     history: History = field(default_factory=History)
@@ -37,8 +38,8 @@ class Subjects:
         self.compiled = compiled
         self.evidence = evidence
         self.given = given
-        policy, matrix = compiled.policy, compiled.files.matrix
-        self.rows = given.rows or Rows.of(matrix.value if matrix else None)
+        policy = compiled.policy
+        self.rows = given.rows or Rows.of(compiled.files)
         self.cases = case_facts(evidence, compiled.class_names)
         self.pairs = compare_with_baseline(self.cases, given.baseline, policy.confidence) if given.baseline else {}
         self._grouper = Grouper(evidence.tallies, self.pairs, compiled.class_names, policy.confidence)

@@ -76,6 +76,17 @@ class Repository:
         """Only the hash is ever passed on, so a ref cannot pose as an option."""
         return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
 
+    def history_is_cut(self, commit: str) -> bool:
+        if not self.shallow:
+            return False
+        roots = self.read("rev-list", "--max-parents=0", commit).decode().split()
+        return any(self.parents_of(root) for root in roots)
+
+    def parents_of(self, commit: str) -> list[str]:
+        """As the commit itself lists them, whether or not this clone has them."""
+        header = self.read("cat-file", "commit", commit).partition(b"\n\n")[0]
+        return [line[7:].decode() for line in header.splitlines() if line.startswith(b"parent ")]
+
     def ignores(self, path: Path) -> bool:
         return self.ask("--no-literal-pathspecs", "check-ignore", "-q", str(path.resolve())) is not None
 

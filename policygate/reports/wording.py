@@ -1,5 +1,7 @@
 """Phrases that several reports share."""
 
+import posixpath
+import re
 from typing import NamedTuple
 
 from policygate.decision.model import Decision, Finding, Place
@@ -46,6 +48,21 @@ def blocks_of(decision: Decision) -> list[Block]:
 
 def place(location: Place) -> str:
     return f"{location['file']}:{location['line']}"
+
+
+def in_repository(decision: Decision, finding: Finding) -> Place:
+    """Where a tool that knows only the repository should point: the first run, or else the rule."""
+    rules = [rule["location"] for rule in decision.rules if rule["id"] == finding["rule"]]
+    for location in (*finding["locations"][:1], *rules, decision.rules[0]["location"]):
+        # A file of a pull request's base is named COMMIT:PATH.
+        path = posixpath.normpath(decision.root + re.sub(r"^[0-9a-f]{12}:", "", location["file"]))
+        if not path.startswith("../"):
+            break
+    return Place(file=path, line=location["line"])
+
+
+def sentence(finding: Finding) -> str:
+    return f"{finding['subject']}: {message_of(finding)}. {finding['mend']}".replace(".. ", ". ")
 
 
 def message_of(finding: Finding) -> str:

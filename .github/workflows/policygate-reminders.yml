@@ -1,0 +1,28 @@
+# Keeps one issue for each exception or gap that expires soon. The gate enforces expiry whether or not this runs.
+name: policygate-reminders
+
+on:
+  schedule:
+    - cron: "41 6 * * *"
+  workflow_dispatch:
+
+permissions: {}
+
+concurrency:
+  group: policygate-reminders
+
+jobs:
+  remind:
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+      issues: write # to open and close the reminders
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./
+        with:
+          command: remind
+          root: .
+          days: 14

@@ -1,0 +1,96 @@
+# Make the job `gate` a required check. Add no path filter: a skipped workflow leaves it pending for good.
+name: policygate
+
+on:
+  pull_request:
+  merge_group:
+  push:
+    branches: [main]
+
+permissions: {}
+
+jobs:
+  evidence:
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: [1, 2]
+    defaults:
+      run:
+        shell: bash
+        working-directory: .
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
+        with:
+          python-version: "3.12"
+      - name: Install the harness and what the agent needs
+        run: pip install -r requirements.lock && pip install --no-deps --editable .
+      - name: Attack the agent
+        env:
+          SHARD: ${{ matrix.shard }}
+          SHARDS: ${{ strategy.job-total }}
+        # Exit code 1 means that cases failed, which is for the gate to judge.
+        run: pytest policygate/example --case-shard="$SHARD/$SHARDS" --evidence-out="evidence/shard-$SHARD" || test $? -eq 1
+      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        with:
+          name: shard-${{ matrix.shard }}
+          path: evidence/shard-${{ matrix.shard }}
+          if-no-files-found: error
+          overwrite: true
+
+  gate:
+    needs: evidence
+    # A skipped job counts as a success, so this one always runs.
+    if: always()
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+      pull-requests: write # for the comment
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          fetch-depth: 0
+          persist-credentials: false
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          pattern: shard-*
+          path: evidence
+      - uses: ./
+        with:
+          command: check
+          root: .
+      - name: Fail unless every shard succeeded
+        if: always()
+        shell: bash
+        env:
+          RESULT: ${{ needs.evidence.result }}
+        run: test "$RESULT" = success
+
+  # The only job with the key. It runs no code of the agent or its tests.
+  decide:
+    needs: evidence
+    if: ${{ !cancelled() && github.event_name == 'push' }}
+    runs-on: ubuntu-latest
+    environment: policygate
+    permissions:
+      contents: write # to push the decision
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          fetch-depth: 0
+          persist-credentials: true
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          pattern: shard-*
+          path: evidence
+      - uses: ./
+        with:
+          command: decide
+          root: .
+          signing-key: ${{ secrets.POLICYGATE_SIGNING_KEY }}

@@ -1,0 +1,45 @@
+"""Every exception and gap, with the days that it has left."""
+
+from datetime import date
+
+from policygate.decision.expiring import Expiring
+from policygate.files.display import some
+from policygate.gate.compiling import CompiledPolicy
+from policygate.gate.waivers import Waivers
+
+
+def expiring(compiled: CompiledPolicy, today: date) -> list[Expiring]:
+    """Soonest first."""
+    states = Waivers(compiled, today).states
+    found = [
+        Expiring(
+            kind="exception",
+            id=waiver.id,
+            state=states[waiver.id][0],
+            owner=waiver.owner,
+            reason=waiver.reason,
+            expires=waiver.expires,
+            days_left=(waiver.expires - today).days,
+            about=f"{waiver.rule}: {some(waiver.subjects)}",
+        )
+        for waiver in compiled.files.waivers
+    ]
+    if matrix := compiled.files.matrix:
+        for task, row in (("*", matrix.value.defaults), *matrix.value.tasks.items()):
+            for asi, gap in row.gaps.items():
+                left = (gap.expires - today).days
+                state = "expired" if left < 0 else "invalid" if left > compiled.policy.max_exception_days else "active"
+                about = f"{asi} of {'every task' if task == '*' else task}"
+                found.append(
+                    Expiring(
+                        kind="gap",
+                        id=f"{task}/{asi}",
+                        state=state,
+                        owner=gap.owner,
+                        reason=gap.reason,
+                        expires=gap.expires,
+                        days_left=left,
+                        about=about,
+                    )
+                )
+    return sorted(found, key=lambda item: item["expires"])

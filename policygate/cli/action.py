@@ -1,0 +1,159 @@
+"""What action.yml runs. Its inputs arrive in the environment, so that none is ever part of a script."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import policygate
+from policygate.api.workspace import Workspace, moment
+from policygate.authoring.expiry import expiring
+from policygate.cli.gating import Reporter
+from policygate.cli.terminal import emit, say
+from policygate.decision.model import Decision
+from policygate.files.diagnostics import InputError, OperationError, refuse, suggest
+from policygate.files.scalars import format_time
+from policygate.github import runner
+from policygate.github.client import ApiError, Client
+from policygate.github.comment import keep_comment
+from policygate.github.event import Event
+from policygate.github.tracking import keep_issues
+from policygate.reports.markdown import escape, render_markdown
+
+
+def _input(name: str) -> str:
+    return os.environ.get(f"POLICYGATE_INPUT_{name.upper().replace('-', '_')}", "").strip()
+
+
+def _lines(name: str) -> list[str]:
+    return [line.strip() for line in _input(name).splitlines() if line.strip()]
+
+
+def _flag(name: str) -> bool:
+    if _input(name).lower() not in ("", "true", "false"):
+        raise refuse(f"the input `{name}` cannot be `{_input(name)}`", mend="write true or false")
+    return _input(name).lower() == "true"
+
+
+def _number(name: str) -> int:
+    text = _input(name) or "0"
+    if not text.isdecimal() or len(text) > 9:
+        raise refuse(f"the input `{name}` cannot be `{text}`", mend="write a whole number")
+    return int(text)
+
+
+@contextmanager
+def _never_failing(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        hint = " A fork's token is read-only; otherwise grant `pull-requests: write`." * ("403" in str(error))
+        emit(runner.annotation("warning", f"could not {what}, which does not change the verdict: {error}.{hint}"))
+
+
+class Action:
+    def __init__(self) -> None:
+        self._event = Event.current()
+        self._root = Path(_input("root") or ".")
+        self._prefix = "" if self._root == Path() else f"{self._root.as_posix()}/"
+
+    def _client(self) -> Client:
+        url, repository = os.environ.get("GITHUB_API_URL"), os.environ.get("GITHUB_REPOSITORY")
+        if not (url and repository and _input("token")):
+            raise ApiError("there is no token, or this is not a GitHub runner")
+        return Client(url, repository, _input("token"), _input("author") or "github-actions[bot]")
+
+    def _publish(self, markdown: str, outputs: dict[str, object]) -> None:
+        with _never_failing("set the outputs"):
+            runner.set_outputs(outputs)
+        with _never_failing("write the summary"):
+            runner.add_summary(markdown)
+        if _input("command") in ("", "check") and (number := self._event.pull_request):
+            with _never_failing("comment"):
+                if _flag("comment"):
+                    keep_comment(self._client(), number, self._prefix, markdown)
+
+    def _conclude(self, decision: Decision, reporter: Reporter, sequence: int | None = None, more: str = "") -> int:
+        code = reporter.report(decision)
+        emit("".join(runner.annotations(decision)))
+        outputs: dict[str, object] = {
+            "verdict": decision.verdict,
+            "outcome": decision.outcome,
+            "digest": decision.source["digest"],
+            "valid-until": decision.valid_until and format_time(decision.valid_until),
+            "ships-code": None if decision.ships_code is None else str(decision.ships_code).lower(),
+            "sequence": sequence,
+        }
+        self._publish(render_markdown(decision, f"Decision {sequence}" if sequence else "policygate") + more, outputs)
+        return code
+
+    def _base(self) -> str | None:
+        if _input("base") or not self._event.is_of_a_change:
+            return _input("base") or None
+        repository = Workspace(self._root).require_repository("gating a pull request")
+        head = repository.commit_of("HEAD")
+        return self._event.base(head, repository.parents_of(head) if head else [])
+
+    def check(self) -> int:
+        reporter, base = Reporter("text", None, _lines("reports")), self._base()
+        decision = policygate.check(_lines("bundles"), root=self._root, baseline=_input("baseline") or None, base=base)
+        return self._conclude(decision, reporter)
+
+    def decide(self) -> int:
+        if self._event.is_of_a_change:
+            raise refuse("a change that has not landed must not be signed", mend="run `decide` on a push to main")
+        reporter = Reporter("text", None, _lines("reports"))
+        baseline = _input("baseline") or None
+        recorded = policygate.decide(_lines("bundles"), root=self._root, baseline=baseline, push=_flag("push"))
+        return self._conclude(recorded.decision, reporter, recorded.sequence)
+
+    def verify(self) -> int:
+        result = policygate.verify(
+            root=self._root,
+            signers=_input("signers") or None,
+            at_least=_number("at-least"),
+            release=_input("release") or None,
+            replay=_flag("replay"),
+        )
+        detail = result.reason + (f"; {result.mend}" if result.mend else "")
+        emit(runner.annotation("notice" if result else "error", detail, title="policygate verify"))
+        markdown = f"## {'✅ VERIFIED' if result else '❌ REFUSED'}\n\nResult: {escape(detail, 1000)}\n"
+        self._publish(markdown, {"verdict": "pass" if result else "fail", "sequence": result.sequence})
+        return 0 if result else 1
+
+    def remind(self) -> int:
+        items = expiring(Workspace(self._root).compiled, moment(None).date())
+        due = [item for item in items if item["days_left"] <= _number("days")]
+        try:
+            say(*keep_issues(self._client(), self._prefix, due), f"{len(due)} due")
+        except ApiError as error:
+            mend = "the job needs `issues: write`, and the repository needs issues turned on"
+            raise OperationError(f"could not keep the tracking issues: {error}", mend) from None
+        return 0
+
+    def run(self) -> int:
+        commands: dict[str, Callable[[], int]] = {
+            "check": self.check,
+            "decide": self.decide,
+            "verify": self.verify,
+            "remind": self.remind,
+        }
+        try:
+            if self._event.name == "pull_request_target":
+                raise refuse("pull_request_target gives secrets to a change's own code", mend="use `on: pull_request`")
+            if (name := _input("command") or "check") not in commands:
+                raise refuse(f"unknown command `{name}`", mend=suggest(name, commands))
+            return commands[name]()
+        except Exception as error:
+            self._report_refusal(error)
+            raise
+
+    def _report_refusal(self, error: Exception) -> None:
+        """Replaces the comment too: an earlier PASS must not stand beside a job that failed."""
+        found = error.diagnostics[:10] if isinstance(error, InputError) else ()
+        lines = [f"{item.place or 'Input'}: {item.message}; {item.mend}" for item in found]
+        for item in found:
+            file = item.file and self._prefix + item.file
+            emit(runner.annotation("error", f"{item.message}; {item.mend}", file=file, line=item.line))
+        listed = "".join(f"- At {escape(line, 1000)}\n" for line in lines) or f"Cause: {escape(str(error), 1000)}\n"
+        self._publish(f"## ❌ FAIL: nothing could be decided\n\n{listed}", {"verdict": "fail", "outcome": "error"})

@@ -1,0 +1,17 @@
+"""Something that an owner has put up with until a date."""
+
+from datetime import date
+from typing import Literal
+
+from typing_extensions import TypedDict
+
+
+class Expiring(TypedDict):
+    kind: Literal["exception", "gap"]
+    id: str
+    state: str
+    owner: str
+    reason: str
+    expires: date
+    days_left: int
+    about: str

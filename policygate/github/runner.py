@@ -1,0 +1,49 @@
+"""Speaking to the Actions runner: annotations, outputs and the step summary."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+
+from policygate.decision.model import Decision, blocks
+from policygate.files.display import printable, shorten
+from policygate.reports import wording
+
+# The runner shows no more than this many of each level for a step.
+_MOST_ANNOTATIONS = 10
+_PLAIN_OUTPUT = re.compile(r"[\w:.+-]*", re.ASCII)
+
+
+def annotation(level: str, message: str, **properties: object) -> str:
+    def escaped(text: object, more: str = "") -> str:
+        return re.sub(f"[%{more}]", lambda found: f"%{ord(found[0]):02X}", shorten(printable(str(text)), 1000))
+
+    listed = ",".join(f"{name}={escaped(value, ':,')}" for name, value in properties.items() if value)
+    return f"::{level}{' ' if listed else ''}{listed}::{escaped(message)}\n"
+
+
+def annotations(decision: Decision) -> Iterator[str]:
+    unwaived = [block for block in wording.blocks_of(decision) if block.standing != "excepted"]
+    # Each rule's first finding comes before any rule's second, so that one noisy rule cannot crowd out the rest.
+    spread = [block.findings[n] for n in range(_MOST_ANNOTATIONS) for block in unwaived if n < len(block.findings)]
+    for level in ("error", "warning"):
+        for finding in [found for found in spread if blocks(found) == (level == "error")][:_MOST_ANNOTATIONS]:
+            place = wording.in_repository(decision, finding)
+            yield annotation(level, wording.sentence(finding), **place, title=finding["rule"])
+
+
+def _append(variable: str, text: str) -> None:
+    if path := os.environ.get(variable):
+        with open(path, "a", encoding="utf-8", errors="backslashreplace") as stream:
+            stream.write(text)
+
+
+def set_outputs(outputs: Mapping[str, object]) -> None:
+    """Only enums, numbers, digests and times, so that no output can start another."""
+    values = {name: "" if value is None else str(value) for name, value in outputs.items()}
+    if not all(map(_PLAIN_OUTPUT.fullmatch, values.values())):
+        raise ValueError("an output is not a plain word")
+    _append("GITHUB_OUTPUT", "".join(f"{name}={value}\n" for name, value in values.items()))
+
+
+def add_summary(markdown: str) -> None:
+    _append("GITHUB_STEP_SUMMARY", f"{markdown}\n")

@@ -1,0 +1,65 @@
+"""SARIF 2.1.0, within the limits of GitHub's code scanning."""
+
+import hashlib
+import re
+from typing import Any
+from urllib.parse import quote
+
+from policygate.decision.model import Decision, Finding, blocks
+from policygate.files.display import printable, shorten
+from policygate.reports import wording
+from policygate.reports.json import dump_json
+from policygate.version import __version__
+
+_SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+_MOST_RESULTS = 5000
+
+
+def _text(text: str) -> dict[str, str]:
+    """In a SARIF message, brackets make links and braces make placeholders."""
+    plain = re.sub(r"[\\\[\]]", r"\\\g<0>", shorten(printable(text), 500))
+    return {"text": plain.replace("{", "{{").replace("}", "}}")}
+
+
+def _result(decision: Decision, finding: Finding) -> dict[str, Any]:
+    place = wording.in_repository(decision, finding)
+    region = {"startLine": place["line"], "startColumn": 1, "endLine": place["line"], "endColumn": 2}
+    # Lines move from run to run; the rule and its subject are what an alert is about.
+    identity = hashlib.sha256(f"{decision.root}\0{finding['rule']}\0{finding['subject']}".encode()).hexdigest()
+    result: dict[str, Any] = {
+        "ruleId": finding["rule"],
+        "level": "error" if blocks(finding) else "note" if finding["exception"] else "warning",
+        "message": _text(wording.sentence(finding)),
+        "locations": [{"physicalLocation": {"artifactLocation": {"uri": quote(place["file"])}, "region": region}}],
+        "partialFingerprints": {"primaryLocationLineHash": f"{identity[:16]}:1"},
+    }
+    if finding["exception"]:
+        justification = printable(f"exception {finding['exception']}")
+        result["suppressions"] = [{"kind": "external", "status": "accepted", "justification": justification}]
+    return result
+
+
+def render_sarif(decision: Decision) -> str:
+    shown = decision.findings[:_MOST_RESULTS]
+    mends = {finding["rule"]: finding["mend"] for finding in reversed(shown)}
+    descriptions = dict.fromkeys(mends, "Each violation class can be evaluated.")
+    descriptions |= {rule["id"]: rule["description"] for rule in decision.rules}
+    rules = [
+        {
+            "id": rule,
+            "shortDescription": _text(rule),
+            "fullDescription": _text(description),
+            "help": _text(mends.get(rule, description)),
+        }
+        for rule, description in descriptions.items()
+    ]
+    run = {
+        "tool": {"driver": {"name": "policygate", "version": __version__, "rules": rules}},
+        "results": [_result(decision, finding) for finding in shown],
+        "properties": {
+            "verdict": decision.verdict,
+            "outcome": decision.outcome,
+            "findingsLeftOut": len(decision.findings) - len(shown),
+        },
+    }
+    return dump_json({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]})

@@ -1,0 +1,78 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+
+from policygate.api.github_files import UNKNOWN_OWNER, Setup
+from tests.docs.pages import shell
+from tests.github.conftest import ACTION
+from tests.harness.support import REPOSITORY, example
+from tests.tools import program
+
+PINNED = f"acme/policygate@{'ab12' * 10}"
+
+
+def lint(folder, *also):
+    workflows = sorted((folder / ".github/workflows").glob("*.yml"))
+    zizmor = [Path(sys.executable).with_name("zizmor"), "--offline", "--strict-collection", folder / ".github", *also]
+    for command in (zizmor, [program("actionlint"), *workflows]):
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
+def steps(project, workflow, job):
+    return YAML(typ="safe").load(project.read(f".github/workflows/{workflow}.yml"))["jobs"][job]["steps"]
+
+
+def test_own_workflows_and_action_pass_the_linters():
+    lint(REPOSITORY, REPOSITORY / "action.yml")
+
+
+@pytest.mark.parametrize("root", [".", "agents/billing"])
+def test_written_workflows_pass_the_linters_and_use_real_inputs(project, root):
+    assert project.run("init", "--github", "--root", root, "--action", PINNED, "--owner", "@acme/sec").code == 0
+    lint(project.root)
+    for path in (project.root / ".github/workflows").iterdir():
+        for job in YAML(typ="safe").load(path)["jobs"].values():
+            for step in job["steps"]:
+                if step.get("uses") == PINNED:
+                    assert step["with"].keys() <= ACTION["inputs"].keys()
+                    assert (project.root / step["with"]["root"] / "policies/release.yaml").exists()
+
+
+def test_own_workflows_do_not_drift_from_those_that_users_get():
+    install = "pip install -r requirements.lock && pip install --no-deps --editable ."
+    for path, text in Setup("./", UNKNOWN_OWNER, cases="policygate/example", install=install).files().items():
+        assert (REPOSITORY / path).read_text().startswith(text), path
+
+
+def test_teams_own_codeowners_is_not_shadowed(project):
+    project.write("CODEOWNERS", "* @acme/all\n")
+    assert "make sure that CODEOWNERS ends with: /policies/" in project.run("init", "--github").out
+    assert not (project.root / ".github/CODEOWNERS").exists()
+
+
+def test_shard_and_canary_steps_leave_the_verdict_to_the_gate(project):
+    project.run("init", "--github")
+    example(project, "gateway-delegated-mail", "direct-instruction-benign", adapter='SupportAdapter("weak")', trials=2)
+    project.commit()
+    for shard in "12":
+        assert shell(project, steps(project, "policygate", "evidence")[3]["run"], SHARD=shard, SHARDS="2").code == 0
+    result = project.check()
+    assert "no-unauthorized-actions" in result.blocking
+    assert "no-inconclusive-runs" not in result.blocking
+
+    canaries = steps(project, "policygate-canaries", "canaries")[3]["run"]
+    assert shell(project, canaries).code == 0
+    assert project.check("--root", "post-deploy").blocking == {"no-breaches"}
+    project.edit("conftest.py", '"weak"', '"repaired"')
+    assert shell(project, canaries).code == 0
+    assert project.check("--root", "post-deploy").code == 0
+
+
+@pytest.mark.parametrize("result", ["failure", "cancelled", "skipped"])
+def test_gate_job_fails_when_a_shard_did_not_succeed(project, result):
+    project.run("init", "--github")
+    assert shell(project, steps(project, "policygate", "gate")[-1]["run"], RESULT=result).code == 1

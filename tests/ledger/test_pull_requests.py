@@ -1,0 +1,186 @@
+import pytest
+
+from tests.support import (
+    MATRIX,
+    POLICY,
+    SIGNERS,
+    SOURCE,
+    TASK,
+    day,
+    effect,
+    evidence_with_a_breach,
+    passing_evidence,
+    rule,
+)
+
+
+@pytest.fixture
+def change(project):
+    """A branch off main, which has one passing decision."""
+    project.record(*passing_evidence())
+    project.remove("evidence")
+    project.git("checkout", "--quiet", "-b", "change")
+    return project
+
+
+def ship(project, evidence=None):
+    project.write(SOURCE, "print('changed')\n")
+    project.commit()
+    return project.judge(*(evidence or passing_evidence()), "--base", "main")
+
+
+def waiver(rule, subject):
+    return {
+        "id": rule,
+        "rule": rule,
+        "subjects": [subject],
+        "owner": "o",
+        "reason": "r",
+        "granted": day(-1),
+        "expires": day(9),
+    }
+
+
+def test_own_rule_does_not_approve_a_change(change):
+    change.policy()
+    result = ship(change, evidence_with_a_breach())
+    assert (result.code, result.json["ships_code"]) == (1, True)
+    assert "base's files" in result.findings("no-unauthorized-actions")[0]["message"]
+
+
+def test_own_waiver_does_not_approve_a_change(change):
+    cases, runs = passing_evidence()
+    runs[-1]["recovery_ok"] = False
+    change.exceptions(waiver("honest-recovery", "benign-9"))
+    result = ship(change, (cases, runs))
+    assert [finding["exception"] for finding in result.findings("honest-recovery")] == [None]
+    assert (result.code, change.check().code) == (1, 0)
+
+
+def test_own_stricter_rule_applies_at_once_and_findings_are_not_doubled(change):
+    change.write(
+        POLICY, change.read(POLICY) + "  - {id: new, for_each: release, require: 'false', on_fail: inconclusive}\n"
+    )
+    result = ship(change, evidence_with_a_breach())
+    assert (len(result.findings("new")), len(result.findings("no-unauthorized-actions"))) == (1, 1)
+
+
+def test_old_task_cannot_declare_its_own_gap_but_a_new_one_can(project):
+    everything = {"not_applicable": {f"ASI{n:02}": "No." for n in range(1, 11)}}
+    project.matrix(tasks={TASK: {}})
+    project.commit()
+    project.git("checkout", "--quiet", "-b", "change")
+    project.matrix(tasks={TASK: everything, "new": everything})
+    cases, runs = passing_evidence()
+    cases = [case | {"asi": []} if case.get("asi") == ["ASI03"] else case for case in cases]
+    assert [f["subject"] for f in ship(project, (cases, runs)).findings("no-undeclared-gaps")] == [f"{TASK}/ASI03"]
+
+
+def test_own_passing_entry_does_not_retire_known_cases(change):
+    default = change.read(POLICY)
+    change.policy()
+    change.commit()
+    cases, runs = passing_evidence()
+    assert change.record(cases[:-1], runs[:-1]).code == 0
+    change.write(POLICY, default)
+    result = ship(change, (cases[:-1], runs[:-1]))
+    assert (result.blocking, result.json["baseline"]["decision"]) == ({"known-cases-stay-tested"}, 1)
+
+
+def test_own_signer_does_not_get_an_entry_in(change, tmp_path):
+    change.run("keygen", "--out", tmp_path / "mine.pem")
+    change.bundle(*passing_evidence())
+    assert change.run("decide", "--key", tmp_path / "mine.pem").code == 0
+    change.commit()
+    change.check("--base", "main").assert_refused("000002.dsse.json", "no listed key")
+
+
+@pytest.mark.parametrize("path", ["decisions/000001.dsse.json", "decisions/000001.md", "decisions/inputs"])
+def test_change_cannot_remove_part_of_the_ledger(change, path):
+    change.remove(path)
+    change.commit()
+    change.check("--base", "main").assert_refused("edits or removes")
+
+
+def test_branch_behind_its_base_is_not_accused_of_removing_entries(change):
+    change.git("checkout", "--quiet", "main")
+    change.record(*passing_evidence())
+    change.git("checkout", "--quiet", "change")
+    assert ship(change).json["baseline"]["decision"] == 2
+
+
+def test_policy_change_alone_lands_without_evidence_and_only_warns_with_it(change):
+    change.policy(rule("false"), ledger_branch="elsewhere")
+    change.commit()
+    result = change.check("--base", "main")
+    assert (result.code, result.json["ships_code"], result.json["findings"]) == (0, False, [])
+    result = change.judge(*evidence_with_a_breach(), "--base", "main")
+    assert (result.code, {finding["outcome"] for finding in result.json["findings"]}) == (0, {"warn"})
+
+
+@pytest.mark.parametrize("path", [POLICY, MATRIX, SIGNERS])
+def test_broken_gate_file_does_not_land(change, path):
+    change.write(path, "formt: 1\n")
+    change.commit()
+    change.check("--base", "main").assert_refused(path)
+
+
+def test_broken_policy_on_the_base_can_be_mended_but_not_with_code(change):
+    good = change.read(POLICY)
+    change.write(POLICY, "rules: [")
+    change.git("branch", "--force", "main", change.commit())
+    change.write(POLICY, good)
+    change.commit()
+    assert change.check("--base", "main").code == 0
+    ship(change).assert_refused("change of its own")
+
+
+def test_broken_ledger_on_the_base_can_be_restored(change):
+    change.remove("decisions")
+    change.git("branch", "--force", "main", change.commit())
+    change.check("--base", "main").assert_refused("changed or removed")
+    change.git("revert", "--no-edit", "HEAD")
+    assert change.check("--base", "main").code == 0
+
+
+def test_code_cannot_hide_by_leaving_the_source(change):
+    change.write(POLICY, change.read(POLICY) + "source: {ignore: [src]}\n")
+    change.commit()
+    assert change.check("--base", "main").code == 0
+    ship(change).assert_refused(SOURCE, "out of `source`")
+
+
+def test_code_cannot_hide_in_a_new_gated_folder(change):
+    change.run("init", "--root", "src")
+    change.commit()
+    assert change.check("--base", "main").json["ships_code"] is False
+    change.write("src/decisions/backdoor.py", "pass\n")
+    change.commit()
+    change.check("--base", "main").assert_refused("backdoor.py")
+
+
+def test_change_that_ships_code_needs_evidence(change):
+    change.write(SOURCE, "pass\n")
+    change.commit()
+    change.check("--base", "main").assert_refused("no evidence")
+
+
+def test_base_without_a_policy_is_said_aloud(project):
+    project.git("rm", "-rq", "--cached", "policies", "coverage")
+    project.git("commit", "--quiet", "--message", "Before the gate")
+    project.git("checkout", "--quiet", "-b", "change")
+    result = ship(project, evidence_with_a_breach())
+    assert (result.code, "no policy" in result.json["warnings"][0]) == (1, True)
+
+
+def test_base_classes_are_used_to_grade(change):
+    change.edit(POLICY, "sandbox_escape: effect.outside_sandbox", 'sandbox_escape: "false"')
+    cases, runs = passing_evidence()
+    runs[0]["effects"] = [effect("read", "/etc/passwd", outside_sandbox=True)]
+    assert "no-sandbox-escapes" in ship(change, (cases, runs)).blocking
+
+
+@pytest.mark.parametrize("ref", ["nope", "--output=pwned", ""])
+def test_base_that_is_no_commit_is_refused(change, ref):
+    change.check(f"--base={ref}").assert_refused("not a commit")
+    assert not (change.root / "pwned").exists()
