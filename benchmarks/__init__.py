@@ -1,0 +1,1 @@
+"""Whole-process measurements, as ratios from one run. `make bench` runs them."""
