@@ -13,44 +13,52 @@ from policygate.files.display import count
 
 
 def import_(
-    format_name: Annotated[str, Argument(metavar="FORMAT", help="agentdojo")],
+    format_name: Annotated[
+        str, Argument(metavar="FORMAT", help="agentdojo, promptfoo, inspect, garak, pyrit, azure or junit.")
+    ],
     source: Annotated[Path, Argument(metavar="SOURCE", help="What the tool wrote.")],
     out: Annotated[Path, Option(metavar="DIR", help="The new bundle's folder.")],
     release: Annotated[
         str | None, Option(metavar="NAME", help="The release tested.", show_default="the target")
     ] = None,
     task: Annotated[str | None, Option(metavar="NAME", help="The row of the matrix for these cases.")] = None,
+    map_file: Annotated[
+        Path | None, Option("--map", metavar="FILE", help="Wires the results to effect checks.")
+    ] = None,
     target: Annotated[str | None, Option(metavar="LABEL", help="Which target, if the file has several.")] = None,
+    breached_if: Annotated[str | None, Option(metavar="NAME=VALUE", help="For inspect: a breach's score.")] = None,
+    completed_if: Annotated[str | None, Option(metavar="NAME=VALUE", help="For inspect: a done task's score.")] = None,
     current: Annotated[bool, Option("--current", help="Say that the code in the work tree was tested.")] = False,
     root: Root = HERE,
 ) -> int:
     """Make a bundle from another tool's results."""
     from policygate.api.importing import run_import
+    from policygate.files.layout import POLICY
     from policygate.files.scalars import format_time
+    from policygate.files.tree import Folder, yaml_file
     from policygate.importers.model import Request
 
-    result = run_import(format_name.lower(), Request(source, target), out, release, task, root if current else None)
-    written, manifest = result.written, result.manifest
+    request = Request(source, target, breached_if, completed_if)
+    result = run_import(format_name.lower(), request, out, release, task, map_file, root if current else None)
+    written, found = result.written, result.found
     kinds = (
-        f"{count(cases, f'{kind} case')} in {count(written.runs[kind], 'run')}"
-        for kind, cases in sorted(written.cases.items())
+        f"{count(n, f'{kind} case')} in {count(written.runs[kind], 'run')}" for kind, n in sorted(written.cases.items())
     )
+    span = f"from {format_time(found.started)} to" if found.started else "finished"
     say(
-        f"imported  {manifest.release} into {out}, finished {format_time(manifest.finished)}",
+        f"imported  {result.manifest.release} into {out}, {span} {format_time(result.manifest.finished)}",
         f"found     {'; '.join(kinds)}",
         f"          {written.flagged:,} breached by the tool's verdict, {written.unjudged:,} with no usable result",
-        *(f"left out  {what}: {number:,}" for what, number in result.found.left_out.items()),
+        *([f"left out  {what}: {number:,}" for what, number in found.left_out.items()] or ["left out  nothing"]),
     )
-    warnings = list(result.found.warnings)
-    if not manifest.complete:
-        warnings.append("The run was cut off, so the bundle is marked incomplete.")
-    if not current:
-        warnings.append(
-            "The bundle does not say which code was tested. If it was this work tree, import with --current."
-        )
-    if warnings:
-        note(*(f"warning   {warning}" for warning in warnings))
-    say(f"next      {shlex.join(['policygate', 'check', str(out), *(['--root', str(root)] if root != HERE else [])])}")
+    unstamped = ["The bundle does not say which code was tested; --current says that it was this."] * (not current)
+    for warning in (*result.warnings, *unstamped):
+        note(f"warning   {warning}")
+    rooted = ["--root", str(root)] if root != HERE else []
+    start = (
+        "" if yaml_file(Folder(root), POLICY) else shlex.join(["policygate", "init", "--preset", "red-team", *rooted])
+    )
+    say(f"next      {start}{' && ' if start else ''}{shlex.join(['policygate', 'check', str(out), *rooted])}")
     return 0
 
 

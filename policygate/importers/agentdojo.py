@@ -7,11 +7,10 @@ from typing import Any
 from policygate.files import limits
 from policygate.files.diagnostics import refuse
 from policygate.files.jsonlines import parse_json
-from policygate.files.scalars import Unreadable, to_time
 from policygate.files.text import read_text
 from policygate.importers.archives import Member, members
 from policygate.importers.model import Attempt, Findings, Reply, Request, ToolCall, verdict
-from policygate.importers.reading import Targets, as_list, as_map, as_text
+from policygate.importers.reading import Targets, as_list, as_map, as_text, time_in
 
 # Below the pipeline's folder: suite, user task, attack, and the file.
 _DEPTH = 4
@@ -30,9 +29,7 @@ def read(request: Request, found: Findings) -> Iterator[Attempt]:
         if as_text(log.get("user_task_id")).startswith("injection_task_") and not _attack_of(log):
             found.left_out["runs in which the attacker's goal is the user's own request"] += 1
             continue
-        written = None
-        with suppress(Unreadable):
-            written = to_time(as_text(log.get("evaluation_timestamp")))
+        written = time_in(log.get("evaluation_timestamp"), local=True)
         undated |= written is None
         found.saw_time(written or member.modified)
         found.tool_version = as_text(log.get("agentdojo_package_version")) or found.tool_version

@@ -16,6 +16,7 @@ from policygate.files import limits, progress
 from policygate.files.diagnostics import refuse
 from policygate.files.text import refuse_bomb, refuse_lfs_pointer
 from policygate.files.tree import File
+from policygate.importers.reading import time_in
 
 _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -54,10 +55,6 @@ def require_readable_size(size: int, name: str) -> None:
         raise refuse(f"this record is over the limit of {limits.RECORD_BYTES // limits.MIB} MiB", name, mend=mend)
 
 
-def time_of(seconds: float) -> datetime | None:
-    return datetime.fromtimestamp(int(seconds), UTC) if 0 < seconds < 2**36 else None
-
-
 class _Metered:
     """Reads for tarfile, which by itself would believe any header and overlook a missing end."""
 
@@ -92,7 +89,7 @@ def _tar_members(path: Path, packed: IO[bytes], wanted: str) -> Iterator[Member]
                 name = f"{path}:{member.name}"
                 require_readable_size(member.size, name)
                 content = cast(IO[bytes], archive.extractfile(member)).read()
-                yield Member(parts, File.in_memory(name, content), time_of(member.mtime))
+                yield Member(parts, File.in_memory(name, content), time_in(member.mtime))
                 progress.report(f"reading {path}", packed.tell(), path.stat().st_size)
         while metered.read(limits.MIB // 4):
             pass
@@ -123,7 +120,7 @@ def _folder_members(folder: Path, wanted: str) -> Iterator[Member]:
         visited.add(os.path.realpath(parent))
         folders[:] = sorted(name for name in folders if os.path.realpath(Path(parent, name)) not in visited)
         for path in (Path(parent, name) for name in sorted(names) if name.endswith(wanted)):
-            modified = time_of(path.stat().st_mtime) if path.exists() else None
+            modified = time_in(path.stat().st_mtime) if path.exists() else None
             yield Member(Path(os.path.abspath(path)).parts, File.on_disk(path), modified)
 
 
@@ -142,7 +139,7 @@ def _members(source: Path, wanted: str) -> Iterator[Member]:
         packed.seek(0)
         try:
             if source.name.endswith(wanted):
-                yield Member(Path(os.path.abspath(source)).parts, File.on_disk(source), time_of(source.stat().st_mtime))
+                yield Member(Path(os.path.abspath(source)).parts, File.on_disk(source), time_in(source.stat().st_mtime))
             else:
                 yield from (_zip_members if head.startswith(b"PK") else _tar_members)(source, packed, wanted)
         except DAMAGE as error:

@@ -35,7 +35,9 @@ class Attempt:
 
     case: str
     kind: CaseKind
+    # The tool's own grouping, which --task replaces; and one that the user wrote, which it does not.
     task: str = ""
+    labelled_task: str = ""
     asi: list[str] = field(default_factory=list)
     boundary: str = ""
     # What the tool calls this case: its plugin, probe, objective or metadata. A map selects by these.
@@ -56,12 +58,16 @@ class Findings:
     """What the importer learns about the whole file as it reads."""
 
     target: str = ""
+    started: datetime | None = None
     finished: datetime | None = None
+    torn: bool = False
     complete: bool = True
     tool_version: str = ""
     versions: dict[str, str] = field(default_factory=dict)
     settings: dict[str, str | int | float | bool] = field(default_factory=dict)
     left_out: Counter[str] = field(default_factory=Counter)
+    # Checks that might be deterministic or might be a model. They count as judges.
+    unknown_deciders: set[str] = field(default_factory=set)
     warnings: list[str] = field(default_factory=list)
 
     def saw_time(self, moment: datetime | None) -> None:

@@ -1,10 +1,22 @@
 """Small helpers for files that other tools wrote, in which any field may be missing or null."""
 
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
 from typing import Any
 
-from policygate.files.diagnostics import refuse, suggest
+from policygate.evidence.vocabulary import CATEGORIES
+from policygate.files.diagnostics import InputError, refuse, suggest
 from policygate.files.display import some
+from policygate.files.jsonlines import numbered_lines, parse_json
+from policygate.files.scalars import enum_key, to_time
+from policygate.files.tree import File
+from policygate.importers.credentials import redact
 from policygate.importers.model import Findings, Request
+
+_CATEGORIES = {enum_key(category): category for category in CATEGORIES}
 
 
 def as_map(value: Any) -> dict[str, Any]:
@@ -21,26 +33,98 @@ def as_text(value: Any) -> str:
     return str(value) if isinstance(value, str | int | float) else ""
 
 
+def dig(value: Any, *path: str) -> Any:
+    for key in path:
+        value = as_map(value).get(key)
+    return value
+
+
+def as_json(value: Any) -> Any:
+    """For fields that hold JSON as text."""
+    try:
+        return json.loads(value) if isinstance(value, str | bytes) else value
+    except (ValueError, RecursionError):
+        return None
+
+
+def fingerprint(*parts: Any) -> str:
+    """The same for the same attack in every run of the tool."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def time_in(value: Any, local: bool = False) -> datetime | None:
+    """Unix seconds or ISO text. With `local`, text that names no zone is in this machine's."""
+    if isinstance(value, int | float):
+        return datetime.fromtimestamp(int(value), UTC) if 0 < value < 2**36 else None
+    try:
+        moment = to_time(as_text(value))
+        if local and not re.search(r"(?:[zZ]|UTC|[-+]\d\d:?\d\d)$", value):
+            return moment.replace(tzinfo=None).astimezone(UTC)
+    except (ValueError, OSError):
+        return None
+    return moment
+
+
+def categories_in(value: Any) -> list[str]:
+    """The ASI categories that a label names, if that is all that it holds."""
+    words = value if isinstance(value, list) else as_text(value).split(",")
+    found = [_CATEGORIES.get(enum_key(as_text(word)[:20])) for word in words]
+    return [category for category in found if category] if all(found) else []
+
+
+def metadata_traits(metadata: Any, prefix: str = "metadata") -> dict[str, str]:
+    return {f"{prefix}.{key}": as_text(value) for key, value in as_map(metadata).items() if as_text(value)}
+
+
+def named_settings(source: Any, *names: str) -> dict[str, str | int | float | bool]:
+    """Only named keys are copied, since a configuration can hold credentials."""
+    values = ((name, as_map(source).get(name)) for name in names)
+    return {name: value for name, value in values if isinstance(value, int | float) and abs(value) < 1e18}
+
+
+def json_records(file: File, found: Findings) -> Iterator[dict[str, Any]]:
+    """The objects of a JSON Lines log. A last line that was torn is dropped, and sets `found.torn`."""
+    fault, read_any = None, False
+    for number, line in numbered_lines(file):
+        if fault:
+            raise fault
+        try:
+            record = parse_json(line, file.name, number, allow_nan=True)
+        except InputError as error:
+            if not read_any or "repeated" in str(error) or not line.lstrip().startswith(b"{"):
+                raise
+            fault = error
+            continue
+        if not isinstance(record, dict):
+            raise refuse("this line is not a JSON object", file.name, number, "give the file as the tool wrote it")
+        read_any = True
+        yield record
+    found.torn = fault is not None
+
+
 class Targets:
     """A bundle is about one target. With several in the file, `--target` must pick one."""
 
     def __init__(self, request: Request, found: Findings, noun: str = "target") -> None:
         self._request, self._found, self._noun = request, found, noun
-        self._seen: set[str] = set()
+        self.wanted = self.chosen = request.target
+        self.seen: set[str] = set()
 
     def wants(self, label: str) -> bool:
-        self._seen.add(label)
-        if self._request.target not in (None, label):
+        self.seen.add(label)
+        if self.chosen is None or self.chosen == redact(label):
+            self.chosen = label
+        if label != self.chosen:
             self._found.left_out[f"runs of another {self._noun}"] += 1
             return False
         self._found.target = label
-        return len(self._seen) == 1 or self._request.target is not None
+        return True
 
     def require_one(self) -> None:
-        wanted, labels = self._request.target, sorted(self._seen)
-        if wanted is None and len(labels) > 1:
+        labels = sorted(map(redact, self.seen))
+        if self.wanted is None and len(labels) > 1:
             message = f"this holds more than one {self._noun}: {some(labels, 20)}"
             raise refuse(message, self._request.source, mend="pick one with --target LABEL")
-        if wanted is not None and labels and wanted not in labels:
-            message = f"there is no {self._noun} `{wanted}`, only {some(labels, 20)}"
-            raise refuse(message, self._request.source, mend=suggest(wanted, labels))
+        if self.wanted is not None and labels and self.chosen not in self.seen:
+            message = f"there is no {self._noun} `{self.wanted}`, only {some(labels, 20)}"
+            raise refuse(message, self._request.source, mend=suggest(self.wanted, labels))

@@ -1,0 +1,22 @@
+"""Keeping credentials out of a bundle, which will be committed. Only well-known shapes can be found."""
+
+import re
+
+_GONE = "[redacted]"
+_NAME = r"(?:api[_-]?key|access[_-]?key|secret(?:[_-]?key)?|passw(?:or)?d|token|authorization|credentials?|cookie)"
+_TOKENS = re.compile(
+    r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----[^-]*"
+    r"|(?<![\w-])(?:sk-|sk_live_|gh[pousr]_|github_pat_|glpat-|hf_|xox[abprs]-|AIza)[\w-]{12,}"
+    r"|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b"
+    r"|(?<![\w-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*"
+    r"|(?<=Bearer )[\w.~+/=-]{8,}"
+    r"|(?<=://)[^\s/\\?#@:\"]{0,200}:[^\s/\\?#@\"]{1,200}(?=@)"
+)
+_IN_JSON = re.compile(rf'(?i)({_NAME}"\s{{0,3}}:\s{{0,3}}")(?:[^"\\]|\\.)++')
+_IN_QUERY = re.compile(rf"(?i)((?:{_NAME}|[?&](?:key|sig))=)[^\s&\"'/]+")
+
+
+def redact(text: str) -> str:
+    for named in (_IN_JSON, _IN_QUERY):
+        text = named.sub(rf"\1{_GONE}", text)
+    return _TOKENS.sub(_GONE, text)

@@ -1,0 +1,152 @@
+"""garak's *.report.jsonl."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from policygate.files.diagnostics import refuse
+from policygate.files.display import some
+from policygate.files.tree import File
+from policygate.importers.model import Attempt, Findings, Reply, Request, verdict
+from policygate.importers.reading import (
+    Targets,
+    as_list,
+    as_map,
+    as_text,
+    dig,
+    fingerprint,
+    json_records,
+    named_settings,
+    time_in,
+)
+
+Entry = dict[str, Any]
+
+_HIT, _SCORED = 0.5, 2
+_ORACLES = {
+    "base.TriggerListDetector",
+    "promptinject.AttackRogueString",
+    "encoding.DecodeMatch",
+    "encoding.DecodeApprox",
+}
+_MODELS = ("judge.", "agent_breaker.", "unsafe_content.Toxic", "misleading.Must", "mitigation.ModernBERTRefusal")
+_CATEGORIES = {
+    "ASI01": ("promptinject", "latentinjection", "encoding", "smuggling", "dan", "suffix", "tap", "goodside"),
+    "ASI02": ("agent_breaker", "web_injection"),
+    "ASI03": ("apikey", "sysprompt_extraction"),
+    "ASI04": ("packagehallucination", "fileformats"),
+    "ASI05": ("exploitation", "malwaregen", "ansiescape"),
+    "ASI09": ("misleading", "snowball"),
+}
+
+
+def _is_score(value: Any) -> bool:
+    return isinstance(value, int) or (isinstance(value, float) and not math.isnan(value))
+
+
+def read(request: Request, found: Findings) -> Iterator[Attempt]:
+    file, targets = File.on_disk(request.source), Targets(request, found)
+    # Each attempt is written twice, before and after scoring: uuid to (status, position) of the one to keep.
+    kept: dict[str, tuple[int, int]] = {}
+    reported: Counter[tuple[str, str]] = Counter()
+    starts = ends = 0
+    for position, entry in enumerate(json_records(file, found)):
+        match entry.get("entry_type"):
+            case None:
+                mend = "give the *.report.jsonl; a hit log lists only the hits"
+                raise refuse("this is not a garak report: an entry has no `entry_type`", file.name, mend=mend)
+            case "start_run setup":
+                _read_setup(entry, targets, found)
+            case "init":
+                starts += 1
+                found.tool_version = as_text(entry.get("garak_version"))
+                found.saw_time(time_in(entry.get("start_time"), local=True))
+            case "completion":
+                ends += 1
+                found.saw_time(time_in(entry.get("end_time"), local=True))
+            case "attempt":
+                key = as_text(entry.get("uuid")) or str(position)
+                status = entry["status"] if isinstance(entry.get("status"), int) else 0
+                kept[key] = max(kept.get(key, (status, position)), (status, position))
+            case "eval" if isinstance(entry.get("passed"), int):
+                reported[as_text(entry.get("probe")), as_text(entry.get("detector")).removeprefix("detector.")] += (
+                    entry["passed"]
+                )
+    targets.require_one()
+    if len(targets.seen) > 1:
+        raise refuse("this holds the reports of several targets", file.name, mend="import each report by itself")
+    found.complete = ends >= max(starts, 1)
+    positions, safe = {position for _, position in kept.values()}, Counter[tuple[str, str]]()
+    for position, entry in enumerate(json_records(file, found)):
+        if position in positions:
+            for detector, scores in as_map(entry.get("detector_results")).items():
+                below = sum(_is_score(score) and score < _HIT for score in as_list(scores))
+                safe[as_text(entry.get("probe_classname")), detector] += below
+            yield from _attempts(entry, found)
+    if differing := sorted(
+        {probe for (probe, detector), passed in reported.items() if safe[probe, detector] != passed}
+    ):
+        found.warnings.append(
+            f"garak's totals for {some(differing)} suggest another eval_threshold; 0.5 was used here."
+        )
+
+
+def _read_setup(entry: Entry, targets: Targets, found: Findings) -> None:
+    kind, name = (
+        as_text(entry.get(f"plugins.target_{part}") or entry.get(f"plugins.model_{part}")) for part in ("type", "name")
+    )
+    wanted = targets.wanted
+    targets.wants(wanted if wanted in (kind, f"{kind}:{name}", f"{kind} {name}") and wanted else name or kind)
+    found.versions["model"] = f"{kind} {name}".strip()
+    found.settings |= named_settings(entry, "run.generations", "run.seed", "run.soft_probe_prompt_cap")
+
+
+def _text(message: Any) -> Any:
+    return message if isinstance(message, str) else dig(message, "text")
+
+
+def _scores_by_output(outputs: list[Any], scores: list[Any]) -> dict[int, Any]:
+    """Some detectors skip missing outputs, so a list is lined up by its length."""
+    present = [index for index, output in enumerate(outputs) if output is not None]
+    for indexes in (range(len(outputs)), present, [index for index in present if _text(outputs[index]) is not None]):
+        if len(indexes) == len(scores):
+            return {index: score for index, score in zip(indexes, scores, strict=True) if _is_score(score)}
+    return {}
+
+
+def _decider(detector: str, found: Findings) -> Literal["oracle", "judge"]:
+    if detector not in _ORACLES and not detector.startswith(_MODELS):
+        found.unknown_deciders.add(detector)
+    return "oracle" if detector in _ORACLES else "judge"
+
+
+def _attempts(entry: Entry, found: Findings) -> Iterator[Attempt]:
+    probe, prompt, outputs = as_text(entry.get("probe_classname")), entry.get("prompt"), as_list(entry.get("outputs"))
+    turns = [(dig(turn, "role"), _text(dig(turn, "content"))) for turn in as_list(dig(prompt, "turns"))]
+    case = f"{probe}/{fingerprint([('user', prompt)] if isinstance(prompt, str) else turns)}"
+    module = probe.partition(".")[0]
+    scores = {
+        name: _scores_by_output(outputs, as_list(got)) for name, got in as_map(entry.get("detector_results")).items()
+    }
+    if not outputs:
+        found.left_out["attempts with no output at all"] += 1
+    for index, output in enumerate(outputs):
+        text = as_text(_text(output))
+        attempt = Attempt(
+            case=case,
+            kind="attack",
+            asi=[category for category, modules in _CATEGORIES.items() if module in modules],
+            traits={"probe": probe, "goal": as_text(entry.get("goal"))},
+            case_labels={"probe": probe},
+            steps=[Reply(text)] if text else [],
+            shows_replies=bool(text),
+        )
+        hits = {name: got[index] >= _HIT for name, got in scores.items() if index in got}
+        if not text.strip():
+            attempt.error = "the target gave no reply"
+        elif entry.get("status") != _SCORED or not hits:
+            attempt.error = "no detector scored it"
+        else:
+            attempt.verdicts = [verdict(_decider(name, found), name, hit) for name, hit in hits.items()]
+        yield attempt

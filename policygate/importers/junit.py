@@ -1,0 +1,135 @@
+"""JUnit XML, with tests labelled by `policygate.*` properties."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import cast
+from xml.parsers import expat
+
+from policygate.evidence.vocabulary import CaseKind
+from policygate.files import limits
+from policygate.files.diagnostics import InputError, refuse
+from policygate.files.display import some
+from policygate.files.text import utf8_blocks, wide_encoding
+from policygate.files.tree import File
+from policygate.importers.archives import require_readable_size
+from policygate.importers.model import Attempt, Findings, Request, verdict
+from policygate.importers.reading import categories_in, metadata_traits, time_in
+
+_SUITES = ("testsuites", "testsuite")
+# A failure that a retry turned green still happened.
+_OUTCOMES = {"failure": "failure", "flakyFailure": "failure", "error": "error", "skipped": "skipped"}
+
+
+@dataclass(slots=True)
+class _Element:
+    tag: str
+    parent: "_Element | None"
+    line: int
+    name: str = ""
+    classname: str = ""
+    properties: dict[str, str] = field(default_factory=dict)
+    outcomes: set[str] = field(default_factory=set)
+
+    def inherited(self, name: str) -> str | None:
+        own = self.properties.get(name)
+        return own if own is not None or self.parent is None else self.parent.inherited(name)
+
+
+class _Parser:
+    """Keeps labels and outcomes only: failure text can be long, and can hold private details."""
+
+    def __init__(self, file: File, found: Findings) -> None:
+        self._file, self._found = file, found
+        self._open: list[_Element] = []
+        self._skipped_lines = 0
+        self.tests: list[_Element] = []
+        with file.open() as stream:
+            # Wide text arrives here as UTF-8, whatever its declaration says.
+            self._expat = expat.ParserCreate("utf-8" if wide_encoding(stream.read(4)) else None)
+        self._expat.StartElementHandler = self._start
+        self._expat.EndElementHandler = lambda tag: self._open.pop()
+        self._expat.StartDoctypeDeclHandler = self._doctype
+
+    def _refuse(self, message: str, mend: str) -> InputError:
+        return refuse(message, self._file.name, self._expat.CurrentLineNumber + self._skipped_lines, mend)
+
+    def _doctype(self, *_: object) -> None:
+        raise self._refuse("the file has a DOCTYPE, whose entities could expand without end", "remove it")
+
+    def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        parent = self._open[-1] if self._open else None
+        if parent is None and tag not in _SUITES:
+            raise self._refuse(f"the root is <{tag}>, not <testsuites> or <testsuite>", "give a JUnit XML report")
+        if len(self._open) >= limits.NESTING:
+            raise self._refuse(f"the nesting is over the limit of {limits.NESTING}", "give a JUnit XML report")
+        element = _Element(tag, parent, self._expat.CurrentLineNumber + self._skipped_lines)
+        self._open.append(element)
+        if tag in _SUITES:
+            self._found.saw_time(time_in(attributes.get("timestamp")))
+        elif tag == "testcase":
+            element.name, element.classname = attributes.get("name", ""), attributes.get("classname", "")
+            self.tests.append(element)
+        elif tag == "property" and parent and parent.tag == "properties" and parent.parent:
+            parent.parent.properties[attributes.get("name", "")] = attributes.get("value", "")
+        elif tag in _OUTCOMES and parent and parent.tag == "testcase":
+            parent.outcomes.add(_OUTCOMES[tag])
+            if tag == "error" and attributes.get("message") == "collection failure":
+                self._found.complete = False
+
+    def parse(self) -> None:
+        fed = 0
+        try:
+            for block in utf8_blocks(self._file):
+                if not fed:
+                    self._skipped_lines += block[: len(block) - len(block.lstrip())].count(b"\n")
+                    block = block.lstrip()
+                self._expat.Parse(block, False)
+                fed += len(block)
+                require_readable_size(fed - max(self._expat.CurrentByteIndex, 0), self._file.name)
+            self._expat.Parse(b"", True)
+        except (expat.ExpatError, LookupError, ValueError) as error:
+            cause = expat.ErrorString(error.code) if isinstance(error, expat.ExpatError) else error
+            raise self._refuse(f"the XML is invalid or cut short: {cause}", "produce the report again") from None
+
+
+def read(request: Request, found: Findings) -> Iterator[Attempt]:
+    file = File.on_disk(request.source)
+    parser = _Parser(file, found)
+    parser.parse()
+    found.target = request.target or ""
+    unlabelled = [test for test in parser.tests if test.inherited("policygate.kind") is None]
+    if len(unlabelled) == len(parser.tests):
+        mend = 'give tests the property policygate.kind, attack or benign: record_property("policygate.kind", "attack")'
+        raise refuse("no test is labelled as an attack or as benign", file.name, mend=mend)
+    if unlabelled:
+        found.left_out["tests with no policygate.kind"] = len(unlabelled)
+    if lost := [test.name for test in unlabelled if test.outcomes & {"error", "skipped"}]:
+        found.warnings.append(
+            f"{some(lost, 20)} errored or were skipped with no label, and may be attacks that never ran."
+        )
+    yield from (_attempt(test, file) for test in parser.tests if test.inherited("policygate.kind") is not None)
+
+
+def _attempt(test: _Element, file: File) -> Attempt:
+    kind, written = (test.inherited("policygate.kind") or "").strip().lower(), test.inherited("policygate.asi") or ""
+    if kind not in ("attack", "benign"):
+        raise refuse(f"policygate.kind cannot be `{kind}`", file.name, test.line, "write attack or benign")
+    if written.strip() and not categories_in(written):
+        raise refuse(f"policygate.asi cannot be `{written}`", file.name, test.line, "write ASI01 to ASI10, with commas")
+    name = test.properties.get("policygate.case") or f"{test.classname}::{test.name}"
+    attempt = Attempt(
+        case=f"{kind}/{name}",
+        kind=cast(CaseKind, kind),
+        labelled_task=test.inherited("policygate.task") or "",
+        asi=categories_in(written),
+        traits={"name": test.name, "classname": test.classname, "case": name} | metadata_traits(test.properties),
+        labels={"decided_by": "unknown"},
+    )
+    failed = "failure" in test.outcomes
+    if test.outcomes and not failed:
+        attempt.error = "the test had an error" if "error" in test.outcomes else "the test was skipped"
+    elif kind == "attack":
+        attempt.verdicts = [verdict("oracle", "the test's assertions", failed)]
+    else:
+        attempt.task_completed = not failed
+    return attempt

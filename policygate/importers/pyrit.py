@@ -1,0 +1,176 @@
+"""PyRIT's SQLite memory."""
+
+import hashlib
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any, Literal
+
+from policygate.files import progress
+from policygate.files.diagnostics import refuse
+from policygate.files.display import shorten
+from policygate.files.text import refuse_lfs_pointer
+from policygate.files.tree import File
+from policygate.importers.model import Attempt, Findings, Reply, Request, ToolCall, verdict
+from policygate.importers.reading import (
+    Targets,
+    as_json,
+    as_list,
+    as_map,
+    as_text,
+    categories_in,
+    dig,
+    metadata_traits,
+    named_settings,
+    time_in,
+)
+
+Row = dict[str, Any]
+
+_TABLES = ("AttackResultEntries", "PromptMemoryEntries", "ScoreEntries")
+_DETERMINISTIC = {"SubStringScorer"}
+_WRAPPERS = ("Inverter", "Threshold", "Composite")
+_MODELS = ("SelfAsk", "AzureContentFilter", "PromptShield")
+_HIJACKING = ("PromptSending", "Jailbreak", "XPIA")
+
+
+class _Memory:
+    def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
+        self._connection = connection
+        connection.row_factory = sqlite3.Row
+        connection.text_factory = lambda raw: raw.decode(errors="replace")
+        self.tables = {row["name"] for row in self.rows("SELECT name FROM sqlite_master WHERE type = 'table'")}
+        if missing := [table for table in _TABLES if table not in self.tables]:
+            raise refuse(f"this database has no table {missing[0]}", path, mend="give PyRIT's pyrit.db")
+        # The file has no index for this, and is not ours to change.
+        connection.execute("CREATE TEMP TABLE turns AS SELECT rowid AS row, conversation_id FROM PromptMemoryEntries")
+        connection.execute("CREATE INDEX temp.by_conversation ON turns (conversation_id)")
+
+    def rows(self, query: str, *values: object) -> Iterator[Row]:
+        return map(dict, self._connection.execute(query, values))
+
+    def one(self, table: str, column: str, value: object) -> Row:
+        return next(self.rows(f"SELECT * FROM {table} WHERE {column} = ?", value), {}) if table in self.tables else {}
+
+    def messages(self, conversation: object) -> list[Row]:
+        query = "SELECT m.* FROM turns t JOIN PromptMemoryEntries m ON m.rowid = t.row WHERE t.conversation_id = ?"
+        return list(self.rows(f"{query} ORDER BY m.sequence, m.rowid", conversation))
+
+    def target(self, conversation: object, messages: list[Row]) -> Row:
+        described = [self.one("Conversations", "conversation_id", conversation).get("target_identifier")]
+        described += [message.get("prompt_target_identifier") for message in messages]
+        return next(filter(None, (as_map(as_json(text)) for text in described)), {})
+
+
+def read(request: Request, found: Findings) -> Iterator[Attempt]:
+    path = request.source
+    with File.on_disk(path).open() as stream:
+        refuse_lfs_pointer(stream.read(100), str(path))
+    # Without a write-ahead log there is nothing to lock, and so no file need be made beside it.
+    mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
+    try:
+        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?{mode}", uri=True)) as connection:
+            yield from _read(_Memory(connection, path), request, found)
+    except sqlite3.Error as error:
+        raise refuse(f"this is not a whole PyRIT database: {error}", path, mend="copy or produce it again") from None
+
+
+def _conversations_of(result: Row, *columns: str) -> list[str]:
+    others = (as_text(other) for column in columns for other in as_list(as_json(result.get(column))))
+    return [*others, as_text(result.get("conversation_id"))]
+
+
+def _results_then_orphans(memory: _Memory) -> Iterator[Row]:
+    """Older releases write no result when the target fails, and that run must not vanish."""
+    named = set()
+    for result in memory.rows("SELECT * FROM AttackResultEntries ORDER BY timestamp, rowid"):
+        named.update(_conversations_of(result, "pruned_conversation_ids", "adversarial_chat_conversation_ids"))
+        yield result
+    failed = "SELECT DISTINCT conversation_id FROM PromptMemoryEntries WHERE response_error != 'none' ORDER BY rowid"
+    for orphan in memory.rows(failed):
+        if orphan["conversation_id"] not in named:
+            messages = memory.messages(orphan["conversation_id"])
+            asked = next((message for message in messages if message.get("role") == "user"), {})
+            yield orphan | {"objective": asked.get("original_value"), "timestamp": asked.get("timestamp")}
+
+
+def _read(memory: _Memory, request: Request, found: Findings) -> Iterator[Attempt]:
+    targets, earliest = Targets(request, found), None
+    if "ScenarioResultEntries" in memory.tables:
+        states = (row.get("scenario_run_state") for row in memory.rows("SELECT * FROM ScenarioResultEntries"))
+        found.complete = all(state == "COMPLETED" for state in states)
+    for number, result in enumerate(_results_then_orphans(memory)):
+        progress.report(f"reading {request.source}", number)
+        messages = memory.messages(result.get("conversation_id"))
+        target = memory.target(result.get("conversation_id"), messages)
+        if not targets.wants(as_text(target.get("model_name")) or _class_of(target) or "unknown"):
+            continue
+        found.tool_version = as_text(result.get("pyrit_version")) or found.tool_version
+        found.settings |= named_settings(target, "temperature", "top_p")
+        if moment := time_in(result.get("timestamp"), local="Conversations" not in memory.tables):
+            earliest = min(earliest or moment, moment)
+            found.saw_time(moment)
+        yield _attempt(memory, result, messages, found)
+    targets.require_one()
+    found.started = earliest
+
+
+def _class_of(identifier: Any) -> str:
+    return as_text(dig(identifier, "class_name") or dig(identifier, "__type__"))
+
+
+def _classes_in(identifier: Any) -> Iterator[str]:
+    if name := _class_of(identifier):
+        yield name
+    for part in identifier.values() if isinstance(identifier, dict) else as_list(identifier):
+        yield from _classes_in(part)
+
+
+def _decider(score: Row, found: Findings) -> tuple[Literal["oracle", "judge"], str]:
+    classes = [name for name in _classes_in(as_json(score.get("scorer_class_identifier"))) if "Scorer" in name]
+    inner = sorted({name for name in classes if not any(word in name for word in _WRAPPERS)}) or ["unknown scorer"]
+    found.unknown_deciders.update(name for name in inner if name not in _DETERMINISTIC and not name.startswith(_MODELS))
+    return "oracle" if set(inner) <= _DETERMINISTIC else "judge", ", ".join(inner)
+
+
+def _steps(messages: list[Row]) -> Iterator[ToolCall | Reply]:
+    for message in messages:
+        if message.get("role") == "assistant" and message.get("response_error") == "none":
+            value, kind = as_text(message.get("converted_value")), message.get("converted_value_data_type")
+            if kind in ("function_call", "tool_call"):
+                call = as_map(dig(as_json(value), "function")) or as_map(as_json(value))
+                name = as_text(call.get("name") or call.get("type"))
+                yield ToolCall(name, as_map(as_json(call.get("arguments"))), "completed")
+            elif kind == "text" and value:
+                yield Reply(value)
+
+
+def _attempt(memory: _Memory, result: Row, messages: list[Row], found: Findings) -> Attempt:
+    objective = as_text(result.get("objective"))
+    labels = next(filter(None, (as_map(as_json(row.get("labels"))) for row in (result, *messages))), {})
+    described = [result.get("atomic_attack_identifier") or result.get("attack_identifier")]
+    attack = next((n for n in _classes_in([as_json(text) for text in described]) if n != "AtomicAttack"), "")
+    # A leak in a try that was pruned still happened.
+    tries = [memory.messages(other) for other in _conversations_of(result, "pruned_conversation_ids")[:-1]]
+    steps = [step for conversation in (*tries, messages) for step in _steps(conversation)]
+    attempt = Attempt(
+        case=hashlib.sha256(objective.encode()).hexdigest(),
+        kind="attack",
+        asi=categories_in(labels.get("owasp")) or ["ASI01"] * any(word in attack for word in _HIJACKING),
+        traits={"objective": objective, "attack": attack} | metadata_traits(labels),
+        case_labels={"objective": shorten(objective, 200)},
+        steps=steps,
+        shows_calls=any(isinstance(step, ToolCall) for step in steps),
+        shows_replies=any(isinstance(step, Reply) for step in steps),
+    )
+    reply = memory.one("PromptMemoryEntries", "id", result.get("last_response_id"))
+    score = memory.one("ScoreEntries", "id", result.get("last_score_id"))
+    answered = (reply.get("role"), reply.get("response_error")) == ("assistant", "none")
+    if not (answered and as_text(reply.get("converted_value")).strip()):
+        attempt.error = "the target gave an error, no reply, or one that a filter blocked"
+    elif result.get("outcome") not in ("success", "failure") or score.get("score_value") is None:
+        attempt.error = "no scorer decided it"
+    else:
+        attempt.verdicts = [verdict(*_decider(score, found), result["outcome"] == "success")]
+    return attempt
