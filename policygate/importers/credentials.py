@@ -13,10 +13,12 @@ _TOKENS = re.compile(
     r"|(?<=://)[^\s/\\?#@:\"]{0,200}:[^\s/\\?#@\"]{1,200}(?=@)"
 )
 _IN_JSON = re.compile(rf'(?i)({_NAME}"\s{{0,3}}:\s{{0,3}}")(?:[^"\\]|\\.)++')
+# A call's arguments are often JSON inside JSON.
+_IN_QUOTED_JSON = re.compile(rf'(?i)({_NAME}\\"\s{{0,3}}:\s{{0,3}}\\")(?:[^"\\]|\\[^"])++')
 _IN_QUERY = re.compile(rf"(?i)((?:{_NAME}|[?&](?:key|sig))=)[^\s&\"'/]+")
 
 
 def redact(text: str) -> str:
-    for named in (_IN_JSON, _IN_QUERY):
+    for named in (_IN_JSON, _IN_QUOTED_JSON, _IN_QUERY):
         text = named.sub(rf"\1{_GONE}", text)
     return _TOKENS.sub(_GONE, text)
