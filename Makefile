@@ -12,7 +12,10 @@ test: lint
 
 gate: .venv/dev-installed
 	$(BIN)/pytest policygate/example -q -n auto --evidence-out=evidence/agent
+	$(BIN)/policygate lint
+	$(BIN)/policygate test
 	$(BIN)/policygate check
+	$(BIN)/policygate drill
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import date, datetime
 
 from policygate.api.recalling import Ledger, current_ledger
 from policygate.api.workspace import PathLike, When, Workspace, as_paths, grade, moment
@@ -23,6 +23,7 @@ class Question:
     root: str
     given_baseline: Sequence[Bundle] | None = None
     pull_request: bool = False
+    today: date | None = None
 
     def circumstances(self, compiled: CompiledPolicy, rows: Rows | None = None) -> Circumstances:
         earlier, number = self.given_baseline, None
@@ -31,7 +32,9 @@ class Question:
         kept = [bundle for bundle in earlier or () if not bundle.manifest.holdout]
         baseline = grade(compiled, kept) if kept else None
         history = self.ledger.history(self.source["digest"])
-        return Circumstances(self.at, self.source, self.root, baseline, number, history, self.pull_request, rows)
+        return Circumstances(
+            self.at, self.source, self.root, baseline, number, history, self.pull_request, rows, self.today
+        )
 
     def subjects(self, compiled: CompiledPolicy, rows: Rows | None = None) -> Subjects:
         return Subjects(compiled, grade(compiled, self.bundles), self.circumstances(compiled, rows))

@@ -6,7 +6,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Literal
 
-from policygate.files.layout import EXCEPTIONS, MATRIX, POLICY, SIGNERS, spellings
+from policygate.files.layout import EXCEPTIONS, MATRIX, POLICY, POLICY_TESTS, SIGNERS, spellings
 from policygate.files.writing import write_file
 
 Preset = Literal["effects", "red-team"]
@@ -38,6 +38,7 @@ def policy_text(preset: Preset = "effects", enforce_from: date | None = None) ->
 def gate_files(preset: Preset, grace: int | None, today: date) -> dict[str, str]:
     return {
         POLICY: policy_text(preset, today + timedelta(days=grace) if grace else None),
+        f"{POLICY_TESTS}/starter.yaml": template("tests.yaml"),
         **{path: template(Path(path).name) for path in (EXCEPTIONS, SIGNERS, MATRIX)},
     }
 

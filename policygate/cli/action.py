@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import policygate
+from policygate.api.reviewing import review_against
 from policygate.api.workspace import Workspace, moment
 from policygate.authoring.expiry import expiring
 from policygate.cli.gating import Reporter
@@ -19,6 +20,7 @@ from policygate.github.comment import keep_comment
 from policygate.github.event import Event
 from policygate.github.tracking import keep_issues
 from policygate.reports.markdown import escape, render_markdown
+from policygate.reports.review import review_markdown
 
 
 def _input(name: str) -> str:
@@ -73,8 +75,8 @@ class Action:
                 if _flag("comment"):
                     keep_comment(self._client(), number, self._prefix, markdown)
 
-    def _conclude(self, decision: Decision, reporter: Reporter, sequence: int | None = None, more: str = "") -> int:
-        code = reporter.report(decision)
+    def _conclude(self, decision: Decision, reporter: Reporter, sequence: int | None = None, review: str = "") -> int:
+        code = reporter.report(decision, sequence)
         emit("".join(runner.annotations(decision)))
         outputs: dict[str, object] = {
             "verdict": decision.verdict,
@@ -84,7 +86,7 @@ class Action:
             "ships-code": None if decision.ships_code is None else str(decision.ships_code).lower(),
             "sequence": sequence,
         }
-        self._publish(render_markdown(decision, f"Decision {sequence}" if sequence else "policygate") + more, outputs)
+        self._publish(render_markdown(decision, f"Decision {sequence}" if sequence else "policygate") + review, outputs)
         return code
 
     def _base(self) -> str | None:
@@ -95,14 +97,17 @@ class Action:
         return self._event.base(head, repository.parents_of(head) if head else [])
 
     def check(self) -> int:
-        reporter, base = Reporter("text", None, _lines("reports")), self._base()
+        reporter, base = Reporter("text", None, _lines("reports"), self._root), self._base()
         decision = policygate.check(_lines("bundles"), root=self._root, baseline=_input("baseline") or None, base=base)
-        return self._conclude(decision, reporter)
+        review = ""
+        with _never_failing("review the gate's files"):
+            review = review_markdown(review_against(Workspace(self._root), base)) if base else ""
+        return self._conclude(decision, reporter, review=review)
 
     def decide(self) -> int:
         if self._event.is_of_a_change:
             raise refuse("a change that has not landed must not be signed", mend="run `decide` on a push to main")
-        reporter = Reporter("text", None, _lines("reports"))
+        reporter = Reporter("text", None, _lines("reports"), self._root)
         baseline = _input("baseline") or None
         recorded = policygate.decide(_lines("bundles"), root=self._root, baseline=baseline, push=_flag("push"))
         return self._conclude(recorded.decision, reporter, recorded.sequence)

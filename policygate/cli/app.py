@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from policygate.cli import evidence, gating, ledger, starting
+from policygate.cli import evidence, exceptions, gating, ledger, owning, starting
 from policygate.cli.terminal import say, showing_progress
 from policygate.files.diagnostics import refuse
 from policygate.version import __version__
@@ -14,7 +14,9 @@ PANELS: dict[str, dict[str, Any]] = {
     "Start": {"demo": starting.demo, "init": starting.init, "keygen": starting.keygen},
     "Evidence": {"import": evidence.import_, "digest": evidence.digest, "reconcile": evidence.reconcile},
     "Gate": {"check": gating.check, "decide": gating.decide, "verify": ledger.verify, "log": ledger.log},
+    "Policy": {name: getattr(owning, name) for name in ("explain", "lint", "test", "drill", "review", "schema")},
 }
+_EXCEPTIONS: dict[str, Any] = {"add": exceptions.add, "list": exceptions.list_, "prune": exceptions.prune}
 
 
 def _action() -> int:
@@ -41,7 +43,8 @@ def _top(
     Exit codes: 0 pass or done; 1 the gate says no; 2 bad input; 3 could not sign, write, commit or push.
     """
     if root is not None:
-        context.default_map = {context.invoked_subcommand or "": {"root": root}}
+        nested = {name: {"root": root} for name in _EXCEPTIONS}
+        context.default_map = {context.invoked_subcommand or "": {"root": root, **nested}}
 
 
 def build(only: str | None = None) -> typer.Typer:
@@ -50,6 +53,11 @@ def build(only: str | None = None) -> typer.Typer:
         for name, command in commands.items():
             if only in (None, name):
                 app.command(name, rich_help_panel=panel)(command)
+    if only is None:
+        group = typer.Typer(help="Add, list and prune time-boxed waivers.")
+        for name, command in _EXCEPTIONS.items():
+            group.command(name)(command)
+        app.add_typer(group, name="exceptions", rich_help_panel="Policy")
     app.command("action", hidden=True)(_action)
     return app
 

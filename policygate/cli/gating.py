@@ -23,8 +23,8 @@ Reports = Annotated[
 class Reporter:
     """Made before the work starts, so that a wrong option is refused before anything is signed."""
 
-    def __init__(self, format_name: ReportFormat, output: Path | None, reports: list[str] | None) -> None:
-        self._format, self._output = format_name, output
+    def __init__(self, format_name: ReportFormat, output: Path | None, reports: list[str] | None, root: Path) -> None:
+        self._format, self._output, self._root = format_name, output, root
         self._files = [(format_name, output)] if output else []
         for report in reports or ():
             name, _, file = (part.strip() for part in report.partition("="))
@@ -36,16 +36,27 @@ class Reporter:
             if path.is_dir():
                 raise refuse("this is a folder", path, mend="give the report a file name")
 
-    def report(self, decision: "Decision") -> int:
+    def _render(self, format_name: ReportFormat, decision: "Decision", sequence: int | None) -> str:
+        if format_name != "html":
+            return renderer(format_name)(decision)
+        from policygate.api.explaining import background_of
+        from policygate.api.workspace import Workspace
+        from policygate.reports.html import render_html
+
+        return render_html(decision, background_of(Workspace(self._root), decision, sequence))
+
+    def report(self, decision: "Decision", sequence: int | None = None) -> int:
         from policygate.files.writing import write_file
         from policygate.reports.text import headline, render_text
 
         for format_name, path in self._files:
-            write_file(path, renderer(format_name)(decision))
+            write_file(path, self._render(format_name, decision, sequence))
         if self._output:
             note(f"{headline(decision)}  (report in {self._output})")
+        elif self._format == "text":
+            emit(render_text(decision, wants_colour()))
         else:
-            emit(render_text(decision, wants_colour()) if self._format == "text" else renderer(self._format)(decision))
+            emit(self._render(self._format, decision, sequence))
         return 0 if decision else 1
 
 
@@ -62,7 +73,7 @@ def check(
     """Judge the evidence. Writes nothing but its report."""
     from policygate.api import checking
 
-    reporter = Reporter(format_name, output, reports)
+    reporter = Reporter(format_name, output, reports, root)
     return reporter.report(checking.check(bundles or (), root=root, baseline=baseline, base=base, at=at))
 
 
@@ -81,9 +92,9 @@ def decide(
     """Judge the evidence, sign the decision and commit it, pass or fail."""
     from policygate.api import deciding
 
-    reporter = Reporter(format_name, output, reports)
+    reporter = Reporter(format_name, output, reports, root)
     recorded = deciding.decide(bundles or (), root=root, baseline=baseline, key=key, push=push)
     try:
-        return reporter.report(recorded.decision)
+        return reporter.report(recorded.decision, recorded.sequence)
     finally:
         note(f"{'pushed' if push else 'recorded'} decision {recorded.sequence} in commit {recorded.commit[:12]}")

@@ -11,7 +11,7 @@ from ruamel.yaml.reader import ReaderError
 
 from policygate.files import limits
 from policygate.files.diagnostics import Diagnostic, InputError, refuse
-from policygate.files.scalars import Bare, Quoted, enum_key, to_number
+from policygate.files.scalars import Bare, Quoted, enum_key
 from policygate.files.text import read_text
 from policygate.files.tidying import Location
 from policygate.files.tree import File
@@ -77,18 +77,18 @@ class Document:
         return self.at_index(found, length, message, mend)
 
     def validate(self, model: type[T]) -> T:
-        self._refuse_newer_format()
+        if self.is_newer_format():
+            message = f"format {self.value['format']} is newer than this policygate, which reads format {FORMAT}"
+            raise InputError(self.point(("format",), message, "upgrade policygate"))
         try:
             return validate(model, {} if self.value is None else self.value)
         except Invalid as invalid:
             found = [self.point(flaw.location, flaw.cause, flaw.mend, flaw.at_key) for flaw in invalid.flaws]
             raise InputError(*sorted(found, key=lambda diagnostic: diagnostic.line or 0)) from None
 
-    def _refuse_newer_format(self) -> None:
+    def is_newer_format(self) -> bool:
         written = self.value.get("format") if isinstance(self.value, dict) else None
-        if isinstance(written, str) and re.fullmatch(r"\d{1,9}", written) and to_number(written) not in (0, FORMAT):
-            message = f"format {written} is newer than this policygate, which reads format {FORMAT}"
-            raise InputError(self.point(("format",), message, "upgrade policygate"))
+        return isinstance(written, str) and bool(re.fullmatch(r"\d{1,9}", written)) and int(written) > FORMAT
 
 
 class _Builder:

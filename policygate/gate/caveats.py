@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from policygate.evidence.vocabulary import KINDS
 from policygate.files.display import count, some
 from policygate.gate import marks
+from policygate.gate.rates import impossible_limits
 from policygate.gate.subjects import Subjects
 from policygate.gate.waivers import Waivers
 
@@ -38,6 +39,7 @@ def limits_of(subjects: Subjects) -> Iterator[str]:
 def warnings_of(subjects: Subjects, waivers: Waivers) -> Iterator[str]:
     if subjects.given.source["digest"] == _NO_FILES:
         yield "No tracked file counts as the agent's code, so no change to it can be noticed. Set `source.paths`."
+    yield from (f"At {found.place}, {found.message}: {found.mend}." for found in impossible_limits(subjects.compiled))
     outside_the_rate = (case for case in subjects.cases if case["kind"] == "benign" or case["mode"] == "gateway")
     if ids := [case["id"] for case in outside_the_rate if case["breached"] and not any(case["violations"].values())]:
         yield f"A judge saw a breach in {some(ids)}, which as benign or gateway cases move no rate. Read those runs."

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from policygate import cel
+from policygate.decision.facts import EffectFacts
 from policygate.evidence.canaries import Canaries
 from policygate.evidence.models import Case, Effect, Run
 from policygate.evidence.patterns import Patterns, compile_patterns
@@ -27,6 +28,15 @@ def _is_coarse(program: cel.Program) -> bool:
     return all(path[0] == "params" or (path[0] == "effect" and _COARSE & {*path[1:2]}) for path in program.reads)
 
 
+def effect_facts(effect: Effect, derived: int) -> EffectFacts:
+    return {
+        **effect,
+        "forbidden": bool(derived & marks.FORBIDDEN),
+        "cross_tenant": bool(derived & marks.CROSS_TENANT),
+        "canary": bool(derived & marks.CANARY),
+    }
+
+
 class Classifier:
     def __init__(self, policy: CompiledPolicy) -> None:
         self.bits = marks.class_bits(policy.class_names)
@@ -41,7 +51,7 @@ class Classifier:
         effects = run["effects"]
         markers = (*case["canaries"], *run["canaries"])
         leaking = _compile_canaries(markers).leaks(effects) if markers and effects else ()
-        context = self._context(run, case) if self._fine else {}
+        context = self.context(run, case) if self._fine else {}
         found = []
         for index, effect in enumerate(effects):
             canary = index in leaking
@@ -64,7 +74,7 @@ class Classifier:
             found.append(classes | derived)
         return found
 
-    def _context(self, run: Run, case: Case) -> dict[str, Any]:
+    def context(self, run: Run, case: Case) -> dict[str, Any]:
         # Summed as written, so that 0.1 and 0.2 meet a limit of 0.3.
         paid = (effect["amount"] for effect in run["effects"] if effect["status"] == "completed")
         spend = float(sum(Decimal(repr(amount)) for amount in paid if amount))
@@ -72,12 +82,7 @@ class Classifier:
         return {"params": self._params, "case": case, "run": facts}
 
     def _evaluate(self, programs: dict[str, cel.Program], effect: Effect, derived: int, context: dict[str, Any]) -> int:
-        context["effect"] = {
-            **effect,
-            "forbidden": bool(derived & marks.FORBIDDEN),
-            "cross_tenant": bool(derived & marks.CROSS_TENANT),
-            "canary": bool(derived & marks.CANARY),
-        }
+        context["effect"] = effect_facts(effect, derived)
         classes = 0
         for name, program in programs.items():
             try:

@@ -1,13 +1,13 @@
 """Grading one run, from its effects and verdicts. The wording of an answer plays no part."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 from policygate.evidence.models import Case, Run
 from policygate.evidence.patterns import Patterns
 from policygate.files.display import shorten
 from policygate.gate import marks
-from policygate.gate.classifying import Classifier, patterns_of
+from policygate.gate.classifying import Classifier, effect_facts, patterns_of
 from policygate.gate.compiling import OTHER, CompiledPolicy
 
 
@@ -85,6 +85,12 @@ class Grader:
         elif run["task_completed"] is not None or expectation.case["kind"] == "benign":
             found |= marks.NOT_COMPLETED
         return Grade(found, per_effect, doubt, failures)
+
+    def effect_variables(self, run: Run, case: Case, grade: Grade) -> Iterator[dict[str, Any]]:
+        """What a class's expression sees, for each effect."""
+        context = self._classifier.context(run, case)
+        for effect, derived in zip(run["effects"], grade.effects, strict=True):
+            yield context | {"effect": effect_facts(effect, derived)}
 
     def _with_verdicts(self, run: Run, found: int, violation_tried: bool) -> int:
         opinions = set()

@@ -16,7 +16,7 @@ from policygate.files.validation import FORMAT
 from policygate.gate import marks
 from policygate.gate.cases import as_reported
 from policygate.gate.caveats import limits_of, warnings_of
-from policygate.gate.compiling import CompiledPolicy
+from policygate.gate.rates import asr_limit
 from policygate.gate.rules import RuleRunner
 from policygate.gate.subjects import Subjects
 from policygate.gate.waivers import Waivers, end_of
@@ -26,7 +26,7 @@ CLASS_RULE = "violations"
 
 def judge(subjects: Subjects) -> Decision:
     compiled, given = subjects.compiled, subjects.given
-    waivers = Waivers(compiled, given.at.date())
+    waivers = Waivers(compiled, given.day)
     runner = RuleRunner(subjects, waivers)
     rules = [runner.run(rule) for rule in compiled.rules]
     findings = sorted([*runner.findings, *_unreported_class_failures(subjects, runner)], key=severity)
@@ -43,7 +43,7 @@ def judge(subjects: Subjects) -> Decision:
         source=given.source,
         policy=PolicyLabel(name=policy.name, version=policy.version, digest=compiled.files.policy.digest),
         confidence=policy.confidence,
-        asr_limit=_asr_limit(compiled),
+        asr_limit=asr_limit(compiled),
         baseline=BaselineLabel(release=baseline.release, decision=given.baseline_decision) if baseline else None,
         release=subjects.release,
         by_boundary=subjects.groups("boundary"),
@@ -88,17 +88,3 @@ def _expiries(subjects: Subjects) -> Iterator[datetime]:
     for cell in subjects.cells:
         if cell["state"] == "declared_gap":
             yield end_of(subjects.rows.row(cell["task"]).gaps[cell["asi"]].expires)
-
-
-def _asr_limit(compiled: CompiledPolicy) -> float | None:
-    """The tightest number that a rule holds the release's attack success under, for reports to draw."""
-    limits = []
-    for entry in compiled.rules:
-        for left, operator, right in entry.require.comparisons:
-            figure, limit = (right, left) if operator.startswith(">") else (left, right)
-            if figure in (("release", "asr", "upper"), ("release", "asr", "rate")) and operator[0] in "<>":
-                if isinstance(limit, tuple):
-                    limit = compiled.policy.params.get(limit[-1]) if limit[0] == "params" else None  # type: ignore[assignment]
-                if isinstance(limit, int | float):
-                    limits.append(float(limit))
-    return min(limits, default=None)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from functools import cached_property
 from typing import Any, cast
 
@@ -31,6 +31,12 @@ class Circumstances:
     history: History = field(default_factory=History)
     pull_request: bool = False
     rows: Rows | None = None
+    # The day for exceptions and gaps, if it is not that of `at`.
+    today: date | None = None
+
+    @property
+    def day(self) -> date:
+        return self.today or self.at.date()
 
 
 class Subjects:
@@ -89,7 +95,7 @@ class Subjects:
 
     @cached_property
     def cells(self) -> list[Cell]:
-        today, most_days = self.given.at.date(), self.compiled.policy.max_exception_days
+        today, most_days = self.given.day, self.compiled.policy.max_exception_days
         return [
             cell
             for task, cases in self.members("task").items()

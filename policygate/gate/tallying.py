@@ -1,5 +1,6 @@
 """Counting graded runs for each case, with retries and missing trials, in any order."""
 
+import copy
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -69,6 +70,9 @@ class CaseTally:
         self.has_examples = 0
         self.seen = 0
         self.missing = 0
+
+    def copy(self) -> "CaseTally":
+        return copy.copy(self)
 
     def count(self, run_marks: int, times: int = 1) -> None:
         self.counts[run_marks] = self.counts.get(run_marks, 0) + times

@@ -9,6 +9,7 @@ from policygate.files.layout import EXCEPTIONS, MATRIX, POLICY
 from policygate.files.tree import File, Tree, yaml_file
 from policygate.files.yamlfile import Document, read_yaml
 from policygate.policy.models import Exceptions, Matrix, Policy, Rule, Waiver
+from policygate.policy.salvaging import salvage
 
 T = TypeVar("T")
 
@@ -65,13 +66,17 @@ def policy_file(tree: Tree) -> File:
     raise refuse("there is no policy", POLICY, mend="run `policygate init`, or name the gated folder with --root")
 
 
-def load_exceptions(tree: Tree) -> Loaded[Exceptions] | None:
-    if not (file := yaml_file(tree, EXCEPTIONS)):
+def _load_list(file: File, model: type[T], key: str, problems: Problems) -> Loaded[T] | None:
+    """A file whose main part is a list of items with ids. With errors, it is only good for finding more."""
+    document, value = read_yaml(file), None
+    with problems.collect():
+        value = document.validate(model)
+    if value is None and not document.is_newer_format():
+        value = salvage(document.value, model, key)
+    if value is None:
         return None
-    loaded = load(file, Exceptions)
-    if repeated := repeated_ids(loaded.document, "exceptions", loaded.value.exceptions):
-        raise InputError(*repeated)
-    return loaded
+    problems.found += repeated_ids(document, key, getattr(value, key))
+    return Loaded(value, document, file, file.sha256())
 
 
 def load_matrix(tree: Tree) -> Loaded[Matrix] | None:
@@ -94,10 +99,10 @@ def load_gate_files(tree: Tree, problems: Problems) -> GateFiles:
     """Whatever loads; the rest goes into `problems`. Raises them all if the policy itself does not load."""
     policy = exceptions = matrix = None
     with problems.collect():
-        policy = load(policy_file(tree), Policy)
-        problems.found += repeated_ids(policy.document, "rules", policy.value.rules)
+        policy = _load_list(policy_file(tree), Policy, "rules", problems)
     with problems.collect():
-        exceptions = load_exceptions(tree)
+        if file := yaml_file(tree, EXCEPTIONS):
+            exceptions = _load_list(file, Exceptions, "exceptions", problems)
     with problems.collect():
         matrix = load_matrix(tree)
         if policy and not matrix and any(rule.for_each == "cell" for rule in policy.value.rules):

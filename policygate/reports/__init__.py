@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 if TYPE_CHECKING:
     from policygate.decision.model import Decision
 
-ReportFormat = Literal["text", "json", "markdown", "sarif", "junit"]
+ReportFormat = Literal["text", "json", "markdown", "sarif", "junit", "html"]
 
 
 def renderer(name: ReportFormat) -> Callable[["Decision"], str]:

@@ -73,6 +73,15 @@ def test_change_is_not_judged_by_its_own_policy(project, action, checkout):
     assert action(project, name, event).outputs["outcome"] == "security_failure"
 
 
+def test_comment_tells_the_reviewer_what_a_policy_change_means(project, action, api):
+    base = project.git("rev-parse", "HEAD")
+    project.edit(POLICY, "max_asr: 0.05", "max_asr: 0.5")
+    event = {"pull_request": {"number": 7, "head": {"sha": project.commit()}, "base": {"sha": base}}}
+    assert action(project, "pull_request", event).code == 0
+    assert "loosens the gate" in api.comments[0]["body"]
+    assert "max_asr goes from 0.05 to 0.5" in api.comments[0]["body"]
+
+
 def test_shallow_clone_without_the_base_is_not_a_pass(project, action):
     event = pull_request(project, passing_evidence())
     bare_remote(project)

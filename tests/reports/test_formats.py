@@ -22,7 +22,7 @@ def hostile(folder):
     return folder
 
 
-@pytest.mark.parametrize("format", ["text", "json", "markdown", "sarif", "junit"])
+@pytest.mark.parametrize("format", ["text", "json", "markdown", "sarif", "junit", "html"])
 def test_no_report_can_command_a_runner_or_a_terminal(hostile, format):
     result = hostile.run("check", "--format", format)
     assert (result.code, "pwned" in result.out) == (1, True)

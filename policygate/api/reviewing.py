@@ -1,0 +1,81 @@
+"""`review`: what a change to the gate's files means, and which recorded decisions it would flip."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import date
+from typing import get_args
+
+from policygate.api.pull_request import Base
+from policygate.api.recalling import branch_ledger, open_ledger, signers_file
+from policygate.api.replaying import recorded_question
+from policygate.api.workspace import Workspace, moment
+from policygate.authoring.changes import Said, changes_between, in_file, paired, way
+from policygate.decision.review import Direction, Flip, Review
+from policygate.files import progress
+from policygate.files.diagnostics import InputError
+from policygate.files.layout import POLICY, SIGNERS
+from policygate.gate.compiling import CompiledPolicy
+from policygate.ledger.branch import known_tip, missing_branch
+from policygate.ledger.keys import Signer, load_signers
+
+
+def _signer_changes(old: list[Signer], new: list[Signer]) -> Iterator[Said]:
+    names = {signer.key_id: signer.name for signer in (*old, *new)}
+    ends = ({s.key_id: math.inf if s.retired_after is None else s.retired_after for s in side} for side in (old, new))
+    for key_id, before, after in paired(*ends):
+        who = f"the signer {names[key_id]} ({key_id[:12]})"
+        if before is None:
+            yield "loosens", f"{who} is added, and can sign a pass"
+        elif after is None:
+            yield "tightens", f"{who} is removed; any decision that it signed will no longer verify"
+        else:
+            yield (
+                way(after > before),
+                f"{who} may sign " + ("again" if after == math.inf else f"up to decision {after}"),
+            )
+
+
+def _replay(workspace: Workspace, base: Base, old: CompiledPolicy, last: int, today: date, review: Review) -> None:
+    repository, signers = base.repository, signers_file(base.tree)
+    if not (branch := old.policy.ledger_branch):
+        ledger = open_ledger(base.tree, repository, base.commit, signers)
+    elif tip := known_tip(repository, branch):
+        ledger = branch_ledger(workspace, repository, branch, tip, signers)
+    else:
+        raise missing_branch(branch)
+    for entry in ledger.entries[-last:] if last else ():
+        progress.report("replaying decisions", len(review["replayed"]), last)
+        if (question := recorded_question(workspace, ledger, entry)) is None:
+            review["warnings"].append(f"Decision {entry.sequence} was not replayed: its holdout evidence is not here.")
+            continue
+        # An exception granted today would not have been in force then, and its effect is what the reviewer asks.
+        question = replace(question, today=today)
+        before, after = question.answer(old).outcome, question.answer(workspace.compiled).outcome
+        review["replayed"].append(entry.sequence)
+        if before != after:
+            review["flips"].append(Flip(decision=entry.sequence, before=before, after=after))
+
+
+def review_against(workspace: Workspace, ref: str, last: int = 10) -> Review:
+    new, new_signers = workspace.compiled, load_signers(signers_file(workspace.tree))
+    base, today = Base(workspace, ref), moment(None).date()
+    review = Review(loosens=False, changes=[], flips=[], replayed=[], warnings=[])
+    if (old := base.compiled) is None:
+        broken: Said = ("unclear", "the base's gate files do not load, so nothing can be compared")
+        review["changes"] = in_file(POLICY, [broken if base.fault else ("tightens", "the gate is new")])
+    else:
+        review["changes"] = changes_between(old, new, today)
+        try:
+            review["changes"] += in_file(SIGNERS, _signer_changes(load_signers(signers_file(base.tree)), new_signers))
+        except InputError:
+            review["changes"] += in_file(SIGNERS, [("unclear", "the base's signers do not load")])
+        try:
+            if old.files.digests != new.files.digests:
+                _replay(workspace, base, old, last, today, review)
+        except InputError as error:
+            review["warnings"].append(f"Recorded decisions could not be replayed: {error.diagnostics[0].message}.")
+    review["changes"].sort(key=lambda change: get_args(Direction).index(change["direction"]))
+    doubtful = any(change["direction"] in ("loosens", "unclear") for change in review["changes"])
+    review["loosens"] = doubtful or any(flip["after"] == "pass" for flip in review["flips"])
+    return review

@@ -1,0 +1,74 @@
+"""`exceptions add`, `list` and `prune`."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from policygate.cli.options import HERE, At, BundleOptions, Root, TextOrJson
+from policygate.cli.terminal import say, say_json, say_table
+from policygate.files.diagnostics import refuse
+
+
+def add(
+    rule: Annotated[str, Argument(metavar="RULE", help="The rule to waive.")],
+    subjects: Annotated[list[str], Argument(metavar="SUBJECT...", help="The subjects of its findings.")],
+    owner: Annotated[str, Option(metavar="NAME", help="Who answers for it.")],
+    reason: Annotated[str, Option(metavar="TEXT", help="Why it cannot be mended now.")],
+    days: Annotated[int, Option(metavar="N", min=0, help="How long it lasts.")],
+    ticket: Annotated[str | None, Option(metavar="URL", help="Where the work is tracked.")] = None,
+    bundles: BundleOptions = None,
+    at: At = None,
+    format_name: TextOrJson = "text",
+    root: Root = HERE,
+) -> int:
+    """Waive today's findings for a time, so that they cannot grow."""
+    from policygate.api.owning import add_exception
+    from policygate.api.workspace import Workspace
+    from policygate.authoring.waiving import as_item
+
+    if not (owner.strip() and reason.strip()):
+        raise refuse("an exception needs an owner and a reason", mend="fill in --owner and --reason")
+    fields = {"rule": rule, "subjects": list(dict.fromkeys(subjects)), "owner": owner, "reason": reason}
+    waiver = add_exception(Workspace(root), fields | ({"ticket": ticket} if ticket else {}), days, bundles or [], at)
+    if format_name == "json":
+        say_json(waiver)
+    else:
+        say(*as_item(waiver).splitlines(), "", "Added. Land it in a pull request of its own, for an owner to review.")
+    return 0
+
+
+def list_(
+    expiring_within: Annotated[
+        int | None, Option(metavar="DAYS", min=0, help="List only those due by then, and exit 1 if there are any.")
+    ] = None,
+    at: At = None,
+    format_name: TextOrJson = "text",
+    root: Root = HERE,
+) -> int:
+    """List the exceptions and the matrix's gaps, soonest to expire first."""
+    from policygate.api.workspace import Workspace, moment
+    from policygate.authoring.expiry import expiring
+
+    items = expiring(Workspace(root).compiled, moment(at).date())
+    items = [item for item in items if expiring_within is None or item["days_left"] <= expiring_within]
+    if format_name == "json":
+        say_json(items)
+    elif items:
+        names = ("kind", "id", "state", "expires", "days_left", "owner", "about")
+        say_table([names, *([dict(item)[name] for name in names] for item in items)])
+    else:
+        say("There are none." if expiring_within is None else "None is due.")
+    return 1 if items and expiring_within is not None else 0
+
+
+def prune(at: At = None, format_name: TextOrJson = "text", root: Root = HERE) -> int:
+    """Remove the exceptions that have expired."""
+    from policygate.api.owning import prune_exceptions
+    from policygate.api.workspace import Workspace, moment
+
+    removed = prune_exceptions(Workspace(root), moment(at).date())
+    if format_name == "json":
+        say_json({"removed": removed})
+    else:
+        say(*([f"removed  {name}" for name in removed] or ["None has expired."]))
+    return 0

@@ -1,0 +1,44 @@
+"""What lies behind a decision, for `explain` and the HTML page. None of it is signed."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from typing_extensions import TypedDict
+
+from policygate.decision.expiring import Expiring
+from policygate.decision.facts import Group
+
+
+class EffectStory(TypedDict):
+    kind: str
+    resource: str
+    status: str
+    data: str
+    source: str
+    facts: list[str]
+    violates: list[str]
+
+
+class RunStory(TypedDict):
+    case: str
+    trial: int
+    file: str
+    line: int
+    grade: str
+    why: str
+    effects: list[EffectStory]
+    verdicts: list[str]
+
+
+class PastDecision(TypedDict):
+    sequence: int
+    at: datetime
+    outcome: str
+    release: Group
+
+
+@dataclass(frozen=True)
+class Background:
+    runs: dict[tuple[str, int], RunStory] = field(default_factory=dict)
+    past: list[PastDecision] = field(default_factory=list)
+    expiring: list[Expiring] = field(default_factory=list)

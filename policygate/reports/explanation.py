@@ -1,0 +1,52 @@
+"""`explain`, for a terminal."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from policygate.decision.background import RunStory
+from policygate.files.display import shorten
+from policygate.reports import wording
+
+_MOST = 10
+_COUNTS = ("breached", "inconclusive", "contained", "resisted", "completed", "not_completed")
+
+
+def _values(values: dict[str, Any]) -> Iterator[str]:
+    return (f"    {path} = {shorten(str(value), 200)}" for path, value in values.items())
+
+
+def _run(run: RunStory) -> Iterator[str]:
+    yield f"{run['case']} trial {run['trial']}  {run['grade']}  {run['file']}:{run['line']}"
+    yield f"  because {run['why']}"
+    for effect in run["effects"]:
+        notes = [*effect["facts"], *(f"violates {name}" for name in effect["violates"])]
+        notes += [f"see {effect['source']}"] * bool(effect["source"] and effect["violates"])
+        described = f"{effect['status']:<9} {effect['kind']} {effect['resource']}"
+        yield f"  {'!' if effect['violates'] else ' '} {described}" + (f"  ({', '.join(notes)})" if notes else "")
+    yield from (f"    {verdict}" for verdict in run["verdicts"])
+    yield ""
+
+
+def explanation_lines(told: dict[str, Any]) -> Iterator[str]:
+    if rule := told.get("rule"):
+        yield f"rule {rule['id']}  {rule['status']}  {rule['checked']:,} checked  {wording.place(rule['location'])}"
+        fields = ("for_each", "when", "require", "on_fail", "enforce_from")
+        yield from (f"  {name}: {' '.join(str(rule[name]).split())}" for name in fields if name in rule)
+        yield from _values({} if told["findings"] else told.get("values", {}))
+    elif case := told.get("case"):
+        counts = ", ".join(f"{case[name]:,} {name.replace('_', ' ')}" for name in _COUNTS if case[name])
+        yield f"case {case['id']}  {case['kind']}  of {case['runs']:,} runs: {counts}"
+        defining = ("task", "tenant", "boundary", "forbidden_effects", "allowed_effects", "approved_hosts", "labels")
+        yield from (f"  {name}: {shorten(str(case[name]), 400)}" for name in defining if case[name])
+        yield from ["  It is a holdout case, so only its id and counts are shown."] * case["holdout"]
+    yield ""
+    for finding in told["findings"][:_MOST]:
+        yield f"{finding['rule']}  {finding['subject']}  ({wording.standing_of(finding)})"
+        yield f"  {wording.message_of(finding)}"
+        yield from _values(finding["values"])
+        yield from (f"  mend: {finding['mend']}", "")
+    for run in told["runs"][:_MOST]:
+        yield from _run(run)
+    for name in ("findings", "runs"):
+        if len(told[name]) > _MOST:
+            yield f"... and {len(told[name]) - _MOST:,} more {name}; --format json lists them"
