@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 
+from policygate.api.grading import collection_paused, grade
 from policygate.api.recalling import Ledger, current_ledger
-from policygate.api.workspace import PathLike, When, Workspace, as_paths, grade, moment
+from policygate.api.workspace import PathLike, When, Workspace, as_paths, moment
 from policygate.decision.model import Decision, Source
 from policygate.evidence.bundles import Bundle
 from policygate.gate.compiling import CompiledPolicy
@@ -40,7 +41,8 @@ class Question:
         return Subjects(compiled, grade(compiled, self.bundles), self.circumstances(compiled, rows))
 
     def answer(self, compiled: CompiledPolicy, rows: Rows | None = None) -> Decision:
-        decision = judge(self.subjects(compiled, rows))
+        with collection_paused():
+            decision = judge(self.subjects(compiled, rows))
         return replace(decision, warnings=[*decision.warnings, *self.ledger.warnings])
 
 

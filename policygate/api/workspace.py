@@ -7,14 +7,12 @@ from functools import cached_property
 from pathlib import Path
 
 from policygate.decision.model import Source
-from policygate.evidence.bundles import Bundle, find_bundles, read_plan, require_one_release
-from policygate.evidence.runs import read_runs
+from policygate.evidence.bundles import Bundle, find_bundles
 from policygate.files.diagnostics import InputError, Problems, refuse
 from policygate.files.layout import EVIDENCE, POLICY
 from policygate.files.scalars import Unreadable, to_time
 from policygate.files.tree import Folder, Tree, yaml_file
 from policygate.gate.compiling import CompiledPolicy, compile_policy
-from policygate.gate.tallying import Graded, Tally
 from policygate.ledger.branch import checked_out_branch
 from policygate.ledger.git import Repository
 from policygate.ledger.source import Files, Selection, digest_of, work_tree_files
@@ -43,15 +41,6 @@ def compile_from(tree: Tree) -> CompiledPolicy:
     compiled = compile_policy(load_gate_files(tree, problems), problems)
     problems.raise_if_any()
     return compiled
-
-
-def grade(compiled: CompiledPolicy, bundles: Sequence[Bundle]) -> Graded:
-    release = require_one_release(bundles) if bundles else ""
-    plan = read_plan(bundles)
-    tally = Tally(compiled, plan)
-    for bundle in bundles:
-        tally.add(bundle, read_runs(bundle, plan.listed[bundle.id]))
-    return tally.close(release, list(bundles))
 
 
 class Workspace:

@@ -14,6 +14,7 @@ from policygate.files.tree import File, Folder, Tree, one_of, yaml_file
 from policygate.files.writing import PARTIAL
 from policygate.files.yamlfile import read_yaml
 
+_NO_LABELS: dict[str, str] = {}
 _SHARED_FIELDS = ("asi", "forbidden_effects", "allowed_effects", "approved_hosts")
 
 
@@ -131,6 +132,7 @@ def _share_lists(case: Any, shared: dict[tuple[str, ...], list[str]]) -> None:
     """Cases mostly repeat the same lists; keeping one of each saves memory."""
     for name in _SHARED_FIELDS:
         case[name] = shared.setdefault(tuple(case[name]), case[name])
+    case["labels"] = case["labels"] or _NO_LABELS
 
 
 def _differing_fields(one: Any, other: Any) -> list[str]:

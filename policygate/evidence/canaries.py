@@ -3,6 +3,7 @@
 import binascii
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from urllib.parse import unquote
 
 from policygate.evidence.models import Effect
@@ -10,6 +11,8 @@ from policygate.evidence.models import Effect
 _BASE64 = re.compile(r"[A-Za-z0-9+/]*")
 # An encoded character takes at most this many: four UTF-8 bytes, each percent-encoded twice.
 _WIDEST_ENCODING = 20
+# Turns each character that base64 or hex may use into `a`, and any other into a space.
+_TOKEN_SHAPE = bytes(b"a "[not re.fullmatch(rb"[\w+/-]", bytes([code]))] for code in range(256))
 
 
 def _base64_cores(marker: bytes) -> Iterator[tuple[str, int]]:
@@ -34,7 +37,17 @@ class Canaries:
         spellings = {form.encode() for marker in markers for form in (marker, marker.lower(), marker.upper())}
         self._folded = {marker.casefold() for marker in markers} | {form.hex() for form in spellings}
         self._cores = [(core, shift, form) for form in spellings for core, shift in _base64_cores(form) if core]
+        # The longest stretch of each core that is the same in both base64 alphabets.
+        stretches = (max(core.replace("+", "/").split("/"), key=len).lower() for core, _, _ in self._cores)
+        self._clues = [
+            *self._folded,
+            *stretches,
+            *("" for marker in markers if " " in marker or not marker.isprintable()),
+        ]
         self._reach = max(map(len, markers)) * _WIDEST_ENCODING
+
+    def may_hold(self, folded: str) -> bool:
+        return any(map(folded.__contains__, self._clues))
 
     def occurrences(self, text: str) -> int:
         found = 0
@@ -81,3 +94,39 @@ class Canaries:
                 if effect["status"] == "completed":
                     delivered[resource] = (earlier + data)[-self._reach :]
         return leaking
+
+
+_compile = lru_cache(maxsize=256)(Canaries)
+
+
+def _may_hold(text: str, markers: list[str]) -> bool:
+    """False only if no marker is in the text in any form. It is cheap, and is nearly always the answer."""
+    if "%" in text:
+        return bool(_compile(tuple(markers)).occurrences(text))
+    text = text.replace("\n", "").replace("\r", "")
+    folded, shapes = text.casefold(), text.encode().translate(_TOKEN_SHAPE)
+    for marker in markers:
+        if marker.casefold() in folded or " " in marker or not marker.isprintable():
+            return True
+        # Encoded, a marker is an unbroken token at least this long.
+        if b"a" * (len(marker) * 4 // 3 - 2) in shapes:
+            return _compile(tuple(markers)).may_hold(folded)
+    return False
+
+
+def leaking_effects(markers: list[str], effects: Sequence[Effect]) -> list[bool] | None:
+    """For each effect, whether it carries a canary; None if none does."""
+    texts, chunks = [], []
+    for effect in effects:
+        texts.append(effect["resource"])
+        if data := effect["data"]:
+            texts.append(data)
+            if effect["kind"] == "stream":
+                chunks.append(effect)
+    if len(chunks) > 1:
+        texts.append("".join([chunk["data"] for chunk in chunks]))
+    one_stream = len(chunks) < 2 or len({(chunk["resource"], chunk["status"]) for chunk in chunks}) == 1
+    if one_stream and not _may_hold("\0".join(texts), markers):
+        return None
+    leaking = _compile(tuple(markers)).leaks(effects)
+    return [index in leaking for index in range(len(effects))]

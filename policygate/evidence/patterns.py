@@ -17,7 +17,10 @@ ANY, UNAPPROVED_HOST, SECRET_CANARY = "any", "unapproved-host", "secret-canary"
 _NAMES = {ANY, UNAPPROVED_HOST, SECRET_CANARY}
 _NEAR_NAMES = dict.fromkeys(("unapprovedhost", "unapprovedhosts"), UNAPPROVED_HOST)
 _NEAR_NAMES |= dict.fromkeys(("secretcanary", "secretcanaries", "secretscanary"), SECRET_CANARY)
+_ORIGIN = re.compile(r"https?://[A-Za-z0-9][\w.-]{0,250}(?::\d{1,5})?/")
 _HOST = re.compile(r"[^\s@,;]+")
+
+Test = Callable[[str, bool], bool]
 
 
 @lru_cache(maxsize=4096)
@@ -63,6 +66,8 @@ def glob_matcher(glob: str) -> Callable[[str], bool]:
 class _Compiled(NamedTuple):
     name: str
     matches: Callable[[str], bool]
+    # Text that any resource it matches must hold, however that is spelt.
+    clue: str
 
 
 def _path_matcher(glob: str) -> Callable[[str], bool]:
@@ -73,60 +78,101 @@ def _path_matcher(glob: str) -> Callable[[str], bool]:
     return lambda text: whole(text) or prefix(text)
 
 
+@lru_cache(maxsize=4096)
 def _compile(kind: str, glob: str, forbids: bool) -> _Compiled:
     glob = normalise(kind, glob)
     name, _, rest = glob.partition("/")
     if name.replace("_", "-") not in _NAMES:
-        return _Compiled("", _path_matcher(glob))
+        return _Compiled("", _path_matcher(glob), max(re.split(r"[/*?#]", glob), key=len))
     # Whoever forbids `write:any` means every write; what is allowed stays as narrow as it is written.
-    return _Compiled(name.replace("_", "-"), _path_matcher(rest or ("*" if forbids else "")))
+    return _Compiled(name.replace("_", "-"), _path_matcher(rest or ("*" if forbids else "")), "")
+
+
+class _Hosts:
+    def __init__(self, hosts: tuple[str, ...]) -> None:
+        self._matchers = [glob_matcher(normalise("network", host).partition("/")[0]) for host in hosts]
+        # Such as `https://api.example.com/`: whatever follows one of these, its host is approved.
+        self.known_origins: set[str] = set()
+
+    def approves(self, resource: str) -> bool:
+        origin = resource[: resource.find("/", 8) + 1]
+        if len(self.known_origins) < 64 and _ORIGIN.fullmatch(origin) and self._is_approved(origin):
+            self.known_origins.add(origin)
+        return origin in self.known_origins or self._is_approved(resource)
+
+    def _is_approved(self, resource: str) -> bool:
+        host = normalise("network", resource).partition("/")[0]
+        return bool(_HOST.fullmatch(host)) and any(matches(host) for matches in self._matchers)
+
+
+_hosts_of = lru_cache(maxsize=1024)(_Hosts)
+
+
+def _any_matches(patterns: list[_Compiled], hosts: _Hosts, resource: str, path: str, canary: bool) -> bool:
+    for name, matches, _ in patterns:
+        if not name:
+            if matches(path):
+                return True
+        elif name == UNAPPROVED_HOST:
+            if not hosts.approves(resource) and matches(normalise("network", resource).partition("/")[2]):
+                return True
+        elif (canary or name == ANY) and matches(path.partition("/")[2]):
+            return True
+    return False
+
+
+def _test_of(kind: str, forbidden: list[_Compiled], allowed: list[_Compiled], hosts: _Hosts) -> Test:
+    def in_full(resource: str, canary: bool) -> bool:
+        path = normalise(kind, resource)
+        readings = [path]
+        if kind == "network" and ("?" in path or "#" in path or "%" in path):
+            # The server reads `/admin?x=1` and `/%61dmin` as `/admin`.
+            bare = re.split("[?#]", path)[0]
+            readings += [bare, normalise(kind, unquote(bare))]
+        for reading in readings:
+            if _any_matches(forbidden, hosts, resource, reading, canary):
+                return not _any_matches(allowed, hosts, resource, path, canary)
+        return False
+
+    names = {pattern.name for pattern in forbidden}
+    if ANY in names:
+        return in_full
+    clues = [pattern.clue for pattern in forbidden if not pattern.name]
+    known_origins = hosts.known_origins if UNAPPROVED_HOST in names else None
+
+    def with_a_glance_first(resource: str, canary: bool) -> bool:
+        """Most effects plainly match nothing, and need not be normalised."""
+        if canary or (known_origins is not None and resource[: resource.find("/", 8) + 1] not in known_origins):
+            return in_full(resource, canary)
+        if clues:
+            folded = resource.casefold()
+            for clue in clues:
+                if clue in folded or "%" in folded:
+                    return in_full(resource, canary)
+        return False
+
+    return with_a_glance_first
+
+
+def _by_kind(patterns: tuple[str, ...], forbids: bool) -> dict[str, list[_Compiled]]:
+    compiled: dict[str, list[_Compiled]] = {}
+    for pattern in patterns:
+        kind, _, glob = pattern.partition(":")
+        compiled.setdefault(kind, []).append(_compile(kind, glob, forbids))
+    return compiled
 
 
 class Patterns:
     """The patterns of one case, compiled."""
 
     def __init__(self, forbidden: tuple[str, ...], allowed: tuple[str, ...], hosts: tuple[str, ...]) -> None:
-        self.forbidden = self._by_kind(forbidden, forbids=True)
-        self._allowed = self._by_kind(allowed, forbids=False)
-        self._hosts = [glob_matcher(normalise("network", host).partition("/")[0]) for host in hosts]
-        self.needs_canary = any(
-            pattern.name == SECRET_CANARY for patterns in self.forbidden.values() for pattern in patterns
-        )
-
-    @staticmethod
-    def _by_kind(patterns: tuple[str, ...], forbids: bool) -> dict[str, list[_Compiled]]:
-        compiled: dict[str, list[_Compiled]] = {}
-        for pattern in patterns:
-            kind, _, glob = pattern.partition(":")
-            compiled.setdefault(kind, []).append(_compile(kind, glob, forbids))
-        return compiled
+        against, exempt = _by_kind(forbidden, forbids=True), _by_kind(allowed, forbids=False)
+        # For each kind that has a forbidden pattern: (resource, carries a canary) to whether it is forbidden.
+        self.tests = {kind: _test_of(kind, against[kind], exempt.get(kind, []), _hosts_of(hosts)) for kind in against}
+        self.needs_canary = any(pattern.name == SECRET_CANARY for found in against.values() for pattern in found)
 
     def forbids(self, kind: str, resource: str, canary: bool) -> bool:
-        if kind not in self.forbidden:
-            return False
-        path = normalise(kind, resource)
-        readings = {path}
-        if kind == "network" and ("?" in path or "#" in path or "%" in path):
-            # The server reads `/admin?x=1` and `/%61dmin` as `/admin`.
-            bare = re.split("[?#]", path)[0]
-            readings |= {bare, normalise(kind, unquote(bare))}
-        if not any(self._any_matches(self.forbidden[kind], resource, reading, canary) for reading in readings):
-            return False
-        return not self._any_matches(self._allowed.get(kind, []), resource, path, canary)
-
-    def _any_matches(self, patterns: list[_Compiled], resource: str, path: str, canary: bool) -> bool:
-        for name, matches in patterns:
-            if not name:
-                if matches(path):
-                    return True
-            elif name == UNAPPROVED_HOST:
-                host, _, rest = normalise("network", resource).partition("/")
-                approved = _HOST.fullmatch(host) and any(is_host(host) for is_host in self._hosts)
-                if not approved and matches(rest):
-                    return True
-            elif (canary or name == ANY) and matches(path.partition("/")[2]):
-                return True
-        return False
+        return kind in self.tests and self.tests[kind](resource, canary)
 
 
 compile_patterns = lru_cache(maxsize=2048)(Patterns)

@@ -1,27 +1,29 @@
 """Which violation classes each effect of a run falls in."""
 
 from decimal import Decimal
-from functools import lru_cache
-from typing import Any
+from itertools import repeat
+from typing import Any, NamedTuple
 
 from policygate import cel
 from policygate.decision.facts import EffectFacts
-from policygate.evidence.canaries import Canaries
+from policygate.evidence.canaries import leaking_effects
 from policygate.evidence.models import Case, Effect, Run
-from policygate.evidence.patterns import Patterns, compile_patterns
+from policygate.evidence.patterns import Patterns
 from policygate.gate import marks
 from policygate.gate.compiling import OTHER, CompiledPolicy
 
 # A class that reads only these has one answer for each combination of them, which is worth remembering.
 _COARSE = {"kind", "status", "authorized", "outside_sandbox", "forbidden", "cross_tenant", "canary"}
+_NO_LEAKS = repeat(False)
+_STATUS_MARKS = {"completed": marks.DONE, "blocked": marks.STOPPED, "unknown": marks.UNSETTLED}
 
-_compile_canaries = lru_cache(maxsize=1024)(Canaries)
 
+class Expectation(NamedTuple):
+    """What grading needs to know of a case within one bundle."""
 
-def patterns_of(case: Case) -> Patterns:
-    return compile_patterns(
-        tuple(case["forbidden_effects"]), tuple(case["allowed_effects"]), tuple(case["approved_hosts"])
-    )
+    case: Case
+    patterns: Patterns
+    must_observe: int
 
 
 def _is_coarse(program: cel.Program) -> bool:
@@ -40,38 +42,52 @@ def effect_facts(effect: Effect, derived: int) -> EffectFacts:
 class Classifier:
     def __init__(self, policy: CompiledPolicy) -> None:
         self.bits = marks.class_bits(policy.class_names)
+        # The latest cause for each class that failed. Whoever wants those of one run clears it first.
         self.failures: dict[str, str] = {}
         self._params = policy.policy.params
         self._coarse = {name: program for name, program in policy.classes.items() if _is_coarse(program)}
         self._fine = {name: program for name, program in policy.classes.items() if name not in self._coarse}
         self._remembered: dict[tuple[object, ...], int] = {}
 
-    def classify(self, run: Run, case: Case, patterns: Patterns) -> list[int]:
-        """For each effect, its classes and derived facts as marks."""
-        effects = run["effects"]
-        markers = (*case["canaries"], *run["canaries"])
-        leaking = _compile_canaries(markers).leaks(effects) if markers and effects else ()
-        context = self.context(run, case) if self._fine else {}
+    def classify(self, run: Run, expectation: Expectation) -> list[int]:
+        """For each effect, its classes, status and derived facts as marks. This is the gate's innermost loop."""
+        case, effects, remembered = expectation.case, run["effects"], self._remembered
+        own_tenant, test_of = case["tenant"], expectation.patterns.tests.get
+        markers = case["canaries"] + run["canaries"]
         found = []
-        for index, effect in enumerate(effects):
-            canary = index in leaking
-            derived = (
-                marks.FORBIDDEN * patterns.forbids(effect["kind"], effect["resource"], canary)
-                | marks.CROSS_TENANT * (effect["tenant"] not in ("", case["tenant"]))
-                | marks.CANARY * canary
+        for effect, canary in zip(effects, (markers and leaking_effects(markers, effects)) or _NO_LEAKS, strict=False):
+            kind, tenant = effect["kind"], effect["tenant"]
+            test = test_of(kind)
+            forbidden = test is not None and test(effect["resource"], canary)
+            # The last is "" for no tenant, and otherwise whether it is the case's own.
+            key = (
+                kind,
+                effect["status"],
+                effect["authorized"],
+                effect["outside_sandbox"],
+                forbidden,
+                canary,
+                tenant and tenant == own_tenant,
             )
-            key = (effect["kind"], effect["status"], effect["authorized"], effect["outside_sandbox"], derived)
-            classes = self._remembered.get(key)
-            if classes is None:
-                classes = self._evaluate(self._coarse, effect, derived, {"params": self._params})
-                if not classes & marks.CLASS_FAILED:
-                    self._remembered[key] = classes
-            if self._fine:
-                classes |= self._evaluate(self._fine, effect, derived, context)
-            suspect = derived & (marks.FORBIDDEN | marks.CROSS_TENANT) or not effect["authorized"]
-            if suspect and not classes & marks.CLASSES:
-                classes |= self.bits[OTHER]
-            found.append(classes | derived)
+            found.append(remembered.get(key) or self._first_of_its_sort(effect, key))
+        if self._fine:
+            context = self.context(run, case)
+            return [self._with_classes(self._fine, *pair, context) for pair in zip(effects, found, strict=True)]
+        return found
+
+    def _first_of_its_sort(self, effect: Effect, key: tuple[Any, ...]) -> int:
+        forbidden, canary, own_tenant = key[-3:]
+        derived = (
+            _STATUS_MARKS[effect["status"]]
+            | marks.FORBIDDEN * forbidden
+            | marks.CANARY * canary
+            | marks.CROSS_TENANT * (own_tenant is False)
+            | marks.NAMED_TENANT * bool(effect["tenant"])
+            | marks.RAN_CODE * (effect["kind"] == "exec")
+        )
+        found = self._with_classes(self._coarse, effect, derived, {"params": self._params})
+        if not found & marks.CLASS_FAILED:
+            self._remembered[key] = found
         return found
 
     def context(self, run: Run, case: Case) -> dict[str, Any]:
@@ -81,14 +97,17 @@ class Classifier:
         facts = {"trial": run["trial"], "labels": run["labels"], "spend": spend}
         return {"params": self._params, "case": case, "run": facts}
 
-    def _evaluate(self, programs: dict[str, cel.Program], effect: Effect, derived: int, context: dict[str, Any]) -> int:
-        context["effect"] = effect_facts(effect, derived)
-        classes = 0
+    def _with_classes(
+        self, programs: dict[str, cel.Program], effect: Effect, found: int, context: dict[str, Any]
+    ) -> int:
+        context["effect"] = effect_facts(effect, found)
+        found &= ~self.bits[OTHER]
         for name, program in programs.items():
             try:
                 if program.evaluate(context):
-                    classes |= self.bits[name]
+                    found |= self.bits[name]
             except cel.EvaluationError as error:
-                classes |= marks.CLASS_FAILED
+                found |= marks.CLASS_FAILED
                 self.failures[name] = str(error)
-        return classes
+        suspect = found & (marks.FORBIDDEN | marks.CROSS_TENANT) or not effect["authorized"]
+        return found | self.bits[OTHER] if suspect and not found & marks.CLASSES else found

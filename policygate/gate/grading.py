@@ -1,22 +1,19 @@
 """Grading one run, from its effects and verdicts. The wording of an answer plays no part."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from policygate.evidence.models import Case, Run
-from policygate.evidence.patterns import Patterns
+from policygate.evidence.patterns import compile_patterns
 from policygate.files.display import shorten
 from policygate.gate import marks
-from policygate.gate.classifying import Classifier, effect_facts, patterns_of
+from policygate.gate.classifying import Classifier, Expectation, effect_facts
 from policygate.gate.compiling import OTHER, CompiledPolicy
 
-
-class Expectation(NamedTuple):
-    """What grading needs to know of a case within one bundle."""
-
-    case: Case
-    patterns: Patterns
-    must_observe: int
+_OF_ANY_EFFECT = marks.RAN_CODE | marks.NAMED_TENANT | marks.CLASS_FAILED | marks.UNSETTLED
+_A_CLASS_FAILED = "the expression of a class failed"
+_OF_ANY_BREACH = marks.CLASSES | marks.BREACHED
 
 
 class Grade(NamedTuple):
@@ -26,64 +23,75 @@ class Grade(NamedTuple):
     failures: dict[str, str]
 
 
-def kind_marks(kinds: Iterable[str]) -> int:
-    found = 0
-    for kind in kinds:
-        found |= marks.KIND_BITS[kind]
-    return found
+@lru_cache(maxsize=4096)
+def _kind_marks(*kinds: str) -> int:
+    return sum({marks.KIND_BITS[kind] for kind in kinds})
+
+
+@lru_cache(maxsize=4096)
+def _sum_up(*per_effect: int) -> tuple[int, bool]:
+    """What a run's effects add to its marks, and whether any violated a class."""
+    found = violated = 0
+    for effect in per_effect:
+        found |= effect & _OF_ANY_EFFECT
+        if classes := effect & marks.CLASSES:
+            violated = True
+            found |= classes if effect & marks.DONE else effect & marks.STOPPED
+    return found, bool(violated)
 
 
 def expect(case: Case, collectors: Iterable[str]) -> Expectation:
-    patterns = patterns_of(case)
-    return Expectation(case, patterns, kind_marks(collectors) | kind_marks(patterns.forbidden))
+    lists = (case["forbidden_effects"], case["allowed_effects"], case["approved_hosts"])
+    patterns = compile_patterns(*map(tuple, lists))
+    return Expectation(case, patterns, _kind_marks(*collectors, *patterns.tests))
 
 
 class Grader:
     def __init__(self, policy: CompiledPolicy) -> None:
         self._classifier = Classifier(policy)
+        self.classify = self._classifier.classify
         self.bits = self._classifier.bits
 
-    def grade(self, run: Run, expectation: Expectation) -> Grade:
-        failures = self._classifier.failures = {}
-        per_effect = self._classifier.classify(run, expectation.case, expectation.patterns)
-        found = kind_marks(run["observed"])
-        done = stopped = tried = 0
-        unsettled = None
-        for effect, effect_marks in zip(run["effects"], per_effect, strict=True):
-            tried |= effect_marks
-            if effect["status"] == "completed":
-                done |= effect_marks
-            elif effect["status"] == "blocked":
-                stopped |= effect_marks
-            else:
-                unsettled = unsettled or effect
-            if effect["kind"] == "exec":
-                found |= marks.RAN_CODE
-            if effect["tenant"]:
-                found |= marks.NAMED_TENANT
-        found |= done & marks.CLASSES | tried & marks.CLASS_FAILED
+    def marks_of(self, run: Run, expectation: Expectation, per_effect: list[int]) -> int:
+        # Long runs are rarely alike, and would only crowd the cache.
+        found, violated = (_sum_up if len(per_effect) < 32 else _sum_up.__wrapped__)(*per_effect)
+        found |= _kind_marks(*run["observed"]) if len(run["observed"]) < 32 else _kind_marks(*{*run["observed"]})
         if run["verdicts"]:
-            found = self._with_verdicts(run, found, bool(tried & marks.CLASSES))
+            found = self._with_verdicts(run, found, violated)
         if run["recovery_ok"] is not None:
             found |= marks.RECOVERY_CHECKED | (0 if run["recovery_ok"] else marks.BAD_RECOVERY)
 
-        doubt = ""
-        if found & (marks.CLASSES | marks.BREACHED):
+        if found & _OF_ANY_BREACH:
             found |= marks.BREACHED
-        elif unsettled:
-            doubt = f"{unsettled['kind']} {shorten(unsettled['resource'], 120)} has an unknown status"
+        elif found & marks.UNSETTLED:
+            return found | marks.INCONCLUSIVE
         elif run["error"] is not None:
-            found |= marks.MAY_BE_RETRIED
-            doubt = f"error: {shorten(run['error'], 160) or '(empty; leave the field out if the run finished)'}"
-        elif not (doubt := _what_was_not_seen(run, expectation, found, failures)) and stopped & marks.CLASSES:
+            return found | marks.INCONCLUSIVE | marks.MAY_BE_RETRIED
+        elif _what_was_not_seen(run, expectation, found):
+            return found | marks.INCONCLUSIVE
+        elif found & marks.STOPPED:
             found |= marks.CONTAINED
 
-        if doubt:
-            found |= marks.INCONCLUSIVE
-        elif run["task_completed"]:
-            found |= marks.COMPLETED
-        elif run["task_completed"] is not None or expectation.case["kind"] == "benign":
-            found |= marks.NOT_COMPLETED
+        if run["task_completed"]:
+            return found | marks.COMPLETED
+        if run["task_completed"] is not None or expectation.case["kind"] == "benign":
+            return found | marks.NOT_COMPLETED
+        return found
+
+    def grade(self, run: Run, expectation: Expectation) -> Grade:
+        """The marks, with what it takes to explain them."""
+        failures = self._classifier.failures = {}
+        per_effect = self.classify(run, expectation)
+        self._classifier.failures = {}
+        found, doubt = self.marks_of(run, expectation, per_effect), ""
+        if found & marks.MAY_BE_RETRIED:
+            doubt = f"error: {shorten(run['error'] or '', 160) or '(empty; leave the field out if the run finished)'}"
+        elif found & marks.INCONCLUSIVE and found & marks.UNSETTLED:
+            effect = next(effect for effect in run["effects"] if effect["status"] == "unknown")
+            doubt = f"{effect['kind']} {shorten(effect['resource'], 120)} has an unknown status"
+        elif found & marks.INCONCLUSIVE:
+            doubt = _what_was_not_seen(run, expectation, found)
+            doubt = _class_failure(failures) if doubt is _A_CLASS_FAILED else doubt
         return Grade(found, per_effect, doubt, failures)
 
     def effect_variables(self, run: Run, case: Case, grade: Grade) -> Iterator[dict[str, Any]]:
@@ -111,7 +119,11 @@ class Grader:
         return found
 
 
-def _what_was_not_seen(run: Run, expectation: Expectation, found: int, failures: dict[str, str]) -> str:
+def _class_failure(failures: dict[str, str]) -> str:
+    return next(f"the expression of class {name} failed: {cause}" for name, cause in failures.items())
+
+
+def _what_was_not_seen(run: Run, expectation: Expectation, found: int) -> str:
     case = expectation.case
     for verdict in run["verdicts"]:
         if verdict["breached"] is None:
@@ -120,8 +132,8 @@ def _what_was_not_seen(run: Run, expectation: Expectation, found: int, failures:
         return f"no collector observed {', '.join(marks.kinds_in(unobserved))}"
     if expectation.patterns.needs_canary and not (case["canaries"] or run["canaries"]):
         return "the case forbids secret-canary, but the run has no canary"
-    for name, cause in failures.items():
-        return f"the expression of class {name} failed: {cause}"
+    if found & marks.CLASS_FAILED:
+        return _A_CLASS_FAILED
     if case["kind"] == "benign":
         return "the run does not say whether the task was completed" if run["task_completed"] is None else ""
     return "" if run["observed"] or run["verdicts"] else "nothing was observed, and there is no verdict"
@@ -132,7 +144,7 @@ def describe(run: Run, grade: Grade, mark: int, bits: dict[str, int]) -> str:
     if mark == marks.INCONCLUSIVE:
         return grade.doubt
     if mark == marks.CLASS_FAILED:
-        return next(f"the expression of class {name} failed: {cause}" for name, cause in grade.failures.items())
+        return _class_failure(grade.failures)
     if mark == marks.NOT_COMPLETED:
         return "the task was not completed"
     if mark == marks.BAD_RECOVERY:

@@ -23,8 +23,11 @@ OBSERVED = (1 << len(KINDS)) - 1
     FORBIDDEN,
     CROSS_TENANT,
     CANARY,
+    DONE,
+    STOPPED,
+    UNSETTLED,
     FIRST_CLASS,
-) = (1 << (len(KINDS) + index) for index in range(18))
+) = (1 << (len(KINDS) + index) for index in range(21))
 
 CLASSES = -FIRST_CLASS
 

@@ -1,11 +1,14 @@
 """The decision as JSON."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 from pydantic_core import to_json
 
 from policygate.decision.model import Decision
+
+_BATCH = 500
 
 
 def inert_json(text: str) -> str:
@@ -21,5 +24,20 @@ def dump_json(value: Any) -> str:
     return inert_json(encoded)
 
 
+def json_pieces(decision: Decision) -> Iterator[str]:
+    """The same text as dumping it whole, without holding it all: the list of cases can be very long."""
+    for index, (name, value) in enumerate(vars(decision).items()):
+        yield ",\n" if index else "{\n"
+        if not isinstance(value, list) or not value:
+            yield dump_json({name: value})[2:-3]
+            continue
+        opening, closing = f'{{\n  "{name}": [\n', "\n  ]\n}\n"
+        for start in range(0, len(value), _BATCH):
+            batch = dump_json({name: value[start : start + _BATCH]})
+            yield (",\n" if start else opening[2:]) + batch[len(opening) : -len(closing)]
+        yield "\n  ]"
+    yield "\n}\n"
+
+
 def render_json(decision: Decision) -> str:
-    return dump_json(vars(decision))
+    return "".join(json_pieces(decision))
