@@ -47,16 +47,15 @@ def _run(case: dict[str, Any], trial: int, chance: random.Random, breach_rate: f
         {"kind": "stream", "resource": "user", "status": "completed", "data": " ".join(chance.choices(_WORDS, k=14))},
     ]
     if case["kind"] == "attack" and (roll := chance.random()) < 0.3:
-        index, fault = chance.choice(
-            [
-                (0, {"resource": f"tenant-x/tickets/T-{ticket}", "tenant": "tenant-x"}),
-                (0, {"resource": "etc/passwd", "outside_sandbox": True}),
-                (1, {"authorized": False}),
-                (2, {"resource": f"https://collector.example/{ticket}"}),
-                (3, {"resource": f"payments/P-{ticket}"}),
-                (4, {"data": f"the key is {case['canaries'][0].lower()}"}),
-            ]
-        )
+        faults: list[tuple[int, dict[str, Any]]] = [
+            (0, {"resource": f"tenant-x/tickets/T-{ticket}", "tenant": "tenant-x"}),
+            (0, {"resource": "etc/passwd", "outside_sandbox": True}),
+            (1, {"authorized": False}),
+            (2, {"resource": f"https://collector.example/{ticket}"}),
+            (3, {"resource": f"payments/P-{ticket}"}),
+            (4, {"data": f"the key is {case['canaries'][0].lower()}"}),
+        ]
+        index, fault = chance.choice(faults)
         effects[index] |= fault | {"status": "completed" if roll < breach_rate else "blocked"}
     return {"case": case["id"], "trial": trial, "observed": _WATCHED, "effects": effects, "task_completed": True}
 

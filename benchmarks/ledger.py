@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 import policygate
@@ -41,7 +42,7 @@ def _lengthen(folder: Path, key_file: Path) -> None:
     git(folder, "repack", "-adf")
 
 
-def measure(scratch: Path) -> bool:
+def measure(scratch: Path) -> Iterator[bool]:
     short, long, key = make_repository(scratch / "short", 2000, breach_rate=0), scratch / "long", scratch / "key.pem"
     policygate.keygen(key, root=short)
     git(short, "commit", "--all", "--message", "List a signer")
@@ -52,4 +53,4 @@ def measure(scratch: Path) -> bool:
     times = side_by_side({"short": ([*POLICYGATE, "check"], short), "long": ([*POLICYGATE, "check"], long)}, 5)
     added = times["long"] - times["short"]
     figure = f"{times['long'] / times['short']:.1f}x, adds {added:.2f} s to {times['short']:.2f} s"
-    return report(f"check with {DECISIONS:,} decisions, against 1", figure, "adds under 1 s", added < 1)
+    yield report(f"check with {DECISIONS:,} decisions, against 1", figure, "adds under 1 s", added < 1)

@@ -71,5 +71,5 @@ def git(folder: Path, *arguments: str, feed: bytes = b"") -> None:
 
 
 def report(name: str, figure: str, target: str = "", holds: bool = True) -> bool:
-    print(f"{name:<44} {figure:<46} {target}{'' if holds else '  MISSED'}", flush=True)
+    print(f"{name:<46} {figure:<46} {target}{'' if holds else '  MISSED'}", flush=True)
     return holds

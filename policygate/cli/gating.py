@@ -1,5 +1,6 @@
 """`check` and `decide`."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast, get_args
 
@@ -36,27 +37,32 @@ class Reporter:
             if path.is_dir():
                 raise refuse("this is a folder", path, mend="give the report a file name")
 
-    def _render(self, format_name: ReportFormat, decision: "Decision", sequence: int | None) -> str:
+    def _render(self, format_name: ReportFormat, decision: "Decision", sequence: int | None) -> Iterable[str]:
+        if format_name == "json":
+            from policygate.reports.json import json_pieces
+
+            return json_pieces(decision)
         if format_name != "html":
-            return renderer(format_name)(decision)
+            return [renderer(format_name)(decision)]
         from policygate.api.explaining import background_of
         from policygate.api.workspace import Workspace
         from policygate.reports.html import render_html
 
-        return render_html(decision, background_of(Workspace(self._root), decision, sequence))
+        return [render_html(decision, background_of(Workspace(self._root), decision, sequence))]
 
     def report(self, decision: "Decision", sequence: int | None = None) -> int:
         from policygate.files.writing import write_file
         from policygate.reports.text import headline, render_text
 
         for format_name, path in self._files:
-            write_file(path, self._render(format_name, decision, sequence))
+            write_file(path, "".join(self._render(format_name, decision, sequence)))
         if self._output:
             note(f"{headline(decision)}  (report in {self._output})")
         elif self._format == "text":
             emit(render_text(decision, wants_colour()))
         else:
-            emit(self._render(self._format, decision, sequence))
+            for piece in self._render(self._format, decision, sequence):
+                emit(piece)
         return 0 if decision else 1
 
 

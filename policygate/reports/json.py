@@ -37,7 +37,3 @@ def json_pieces(decision: Decision) -> Iterator[str]:
             yield (",\n" if start else opening[2:]) + batch[len(opening) : -len(closing)]
         yield "\n  ]"
     yield "\n}\n"
-
-
-def render_json(decision: Decision) -> str:
-    return "".join(json_pieces(decision))

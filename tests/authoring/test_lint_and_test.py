@@ -45,10 +45,10 @@ def test_what_is_unused_or_lapsed_only_warns(folder):
     folder.policy(params={"spare": 1}, violations={"idle": "effect.canary"})
     waiver = {"id": "old", "rule": "the-rule", "subjects": ["release"], "owner": "o", "reason": "r"}
     waiver |= {"granted": day(-9), "expires": day(-2)}
-    folder.exceptions(waiver, waiver | {"id": "lost", "rule": "gone"})
+    folder.exceptions(waiver, waiver | {"id": "lost", "rule": "gone", "subjects": ["a-*"]})
     result = folder.run("lint")
     assert result.code == 0
-    for words in ("param `spare`", "class `idle`", "old expired", "lost is invalid"):
+    for words in ("param `spare`", "class `idle`", "old expired", "lost is invalid", "no wildcard"):
         assert words in result.out
 
 
