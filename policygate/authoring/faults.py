@@ -1,7 +1,7 @@
 """The faults that a drill plants. Each is a change to a copy of the user's evidence."""
 
-import copy
 import itertools
+import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -28,7 +28,8 @@ class World:
     required_boundaries: list[Any] = field(default_factory=list)
 
     def copy(self) -> "World":
-        return copy.deepcopy(self)
+        # Not deepcopy: equal lists of a case are one object, and that would keep them so.
+        return World(**json.loads(json.dumps(vars(self))))
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,13 @@
 import pytest
 
-from tests.support import POLICY, evidence_with_a_breach, passing_evidence
+from tests.support import POLICY, Project, case, evidence_with_a_breach, passing_evidence, run, verdict
 
 
 def drilled(project):
     return project.run("drill", "--format", "json")
 
 
-@pytest.mark.parametrize("evidence", [passing_evidence(), evidence_with_a_breach(), passing_evidence(1, 0)])
+@pytest.mark.parametrize("evidence", [passing_evidence(), evidence_with_a_breach(), ([case()], [run()])])
 @pytest.mark.parametrize("holdout", [False, True])
 def test_default_policy_has_no_blind_spot_and_the_evidence_is_untouched(project, evidence, holdout):
     project.bundle(*evidence, holdout=holdout)
@@ -46,6 +46,15 @@ def test_blinded_class_or_rule_is_named_even_with_a_baseline_to_hide_behind(proj
     result = drilled(project)
     assert (result.code, fault in result.json["blind_spots"]) == (1, True)
     assert named in next(found["why"] for found in result.json["faults"] if found["fault"] == fault)
+
+
+@pytest.mark.parametrize(
+    ("options", "blind"), [(("--preset", "red-team"), ["other"]), (("--grace", "9"), ["uncovered_cell"])]
+)
+def test_softer_starts_do_not_hide_what_they_give_up(tmp_path, options, blind):
+    project = Project.create(tmp_path, *options)
+    project.bundle([case()], [run(observed=[], verdicts=[verdict("judge", False)])])
+    assert drilled(project).json["blind_spots"] == blind
 
 
 def test_policy_that_lets_an_agent_refuse_everything_is_blind(project):

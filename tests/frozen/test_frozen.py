@@ -1,0 +1,47 @@
+"""What users stored with a release must open, whole, in every later one. Never edit or remake format-1/."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support import Project
+
+WHILE_VALID = "2026-12-26"
+
+
+@pytest.fixture
+def stored(tmp_path):
+    project = Project(
+        shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "repo", copy_function=shutil.copyfile)
+    )
+    project.git("init", "--quiet")
+    project.commit()
+    return project
+
+
+def test_source_digest_has_not_changed_its_meaning(stored):
+    assert stored.digest() == "e6dd44b034705b34711050b2d4c7b21eeb377751f35ed36a63e57e906722d62b"
+
+
+def test_ledger_still_verifies_and_replays(stored):
+    result = stored.run("verify", "--replay", "--at-least", "2", "--at", WHILE_VALID)
+    assert (result.code, result.out.endswith("replayed 2 decisions\n")) == (0, True), result.out + result.err
+    assert "security failure" in stored.run("verify", "--release", "frozen:1").out
+    assert stored.run("verify", "--at", "2027-01-02").code == 1
+
+
+def test_bundles_and_policy_still_give_the_signed_figures(stored):
+    decision, signed = stored.check("--at", WHILE_VALID).json, stored.predicate(2)
+    assert (decision["outcome"], decision["baseline"]) == ("pass", {"release": "frozen:2", "decision": 2})
+    for name in ("attack", "benign", "asr", "violations"):
+        then = signed["release"][name]
+        assert {key: decision["release"][name][key] for key in then} == pytest.approx(then)
+    for then, now in zip(signed["bundles"], decision["bundles"], strict=True):
+        assert then.items() <= now.items()
+    assert stored.run("test").code == 0
+
+
+def test_ledger_can_still_be_added_to(stored):
+    assert stored.decide().code in (0, 1)
+    assert (stored.predicate(3)["sequence"], stored.predicate(3)["ever_breached"]) == (3, ["attack-0"])
