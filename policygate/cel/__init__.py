@@ -1,6 +1,6 @@
 """Type-check a CEL expression and make it callable."""
 
-from .errors import CompileError, EvaluationError
+from .errors import CompileError, EvaluationError, Runaway
 from .inference import type_of_annotation, type_of_value
 from .program import Program, check_syntax, compile_expression
 from .types import BOOL, DOUBLE, DYN, INT, STRING, TIMESTAMP, Enum, Function, ListOf, MapOf, Record, Type
@@ -20,6 +20,7 @@ __all__ = [
     "MapOf",
     "Program",
     "Record",
+    "Runaway",
     "Type",
     "check_syntax",
     "compile_expression",

@@ -7,7 +7,7 @@ from typing import Any
 from . import control, values
 from .errors import EvaluationError
 from .library import LIBRARY
-from .limits import UNMETERED, Meter
+from .limits import MAX_STEPS, STEPS_IN_RESERVE, STEPS_PER_SUBJECT, UNMETERED, Meter, OutOfReserve
 from .scope import METER, Closure, Scope, path_reader
 from .terms import Term
 from .types import DOUBLE, DYN, Type
@@ -25,7 +25,24 @@ def build(root: Term, expect: Type | None) -> Closure:
     builder = _Builder(metered)
     is_bool = root.operation in _ALWAYS_BOOL
     run = builder.build(root) if is_bool else builder.build_for_host(root, expect or DYN)
-    return (lambda variables: run({**variables, METER: Meter()})) if metered else run
+    return _metering(run) if metered else run
+
+
+def _metering(run: Closure) -> Closure:
+    reserve = STEPS_IN_RESERVE
+
+    def metered(variables: Scope) -> Any:
+        nonlocal reserve
+        if reserve < 0:
+            raise OutOfReserve
+        meter = Meter()
+        try:
+            return run({**variables, METER: meter})
+        finally:
+            spent = MAX_STEPS - max(meter.left, 0)
+            reserve = min(reserve + STEPS_PER_SUBJECT - spent, STEPS_IN_RESERVE)
+
+    return metered
 
 
 class _Builder:

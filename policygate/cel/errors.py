@@ -1,4 +1,4 @@
-"""The two ways in which an expression fails."""
+"""The ways in which an expression fails."""
 
 _LONGEST_QUOTE = 60
 
@@ -19,6 +19,12 @@ class CompileError(Exception):
 
 class EvaluationError(Exception):
     """The expression has no value for these variables."""
+
+
+class Runaway(Exception):
+    """The expression is too costly on subject after subject. Not an EvaluationError: the host must stop, not go on."""
+
+    mend = "use fewer nested loops, or loop over shorter lists"
 
 
 def quote(value: object) -> str:

@@ -3,12 +3,19 @@
 MAX_CHARACTERS = 10_000
 MAX_DEPTH = 64
 MAX_STEPS = 1_000_000
+# Over all its subjects, an expression may take this many steps for each, and the reserve besides.
+STEPS_PER_SUBJECT = 100_000
+STEPS_IN_RESERVE = 5 * MAX_STEPS
 # At four bytes a character, an evaluation can build at most 256 MB of text.
 CHARACTERS_PER_STEP = 64
 
 
 class OutOfSteps(Exception):
     """Not an EvaluationError, so that `||`, `&&`, `all` and `exists` cannot absorb it."""
+
+
+class OutOfReserve(Exception):
+    """Earlier evaluations of this expression have used up its reserve."""
 
 
 class Meter:

@@ -1,43 +1,48 @@
 """Compile an expression, and run it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from .builder import build
 from .checker import Checker
-from .errors import EvaluationError
-from .limits import MAX_STEPS, OutOfSteps
+from .errors import EvaluationError, Runaway, quote
+from .limits import MAX_STEPS, STEPS_PER_SUBJECT, OutOfReserve, OutOfSteps
 from .parser import parse
 from .terms import Comparison, Path, Term, paths_read, static_comparisons
 from .types import BOOL, Function, Type
 
 
 class Program:
-    """A checked expression. It keeps no state between evaluations.
+    """A checked expression. No value depends on an earlier evaluation.
 
     `reads` holds the longest static paths that it reads from the variables; the result depends on
     nothing else. `comparisons` holds each comparison between such paths and numeric literals.
+    `refusal` makes what is raised for a runaway; a host that knows where the text stands may replace it.
     """
 
-    __slots__ = ("_run", "comparisons", "reads", "text")
+    __slots__ = ("_run", "comparisons", "reads", "refusal", "text")
 
     def __init__(self, text: str, root: Term, expect: Type | None) -> None:
         self.text = text
         self.reads: tuple[Path, ...] = paths_read(root)
         self.comparisons: tuple[Comparison, ...] = static_comparisons(root)
+        self.refusal: Callable[[Runaway], Exception] = lambda runaway: runaway
         self._run = build(root, expect)
 
     def __repr__(self) -> str:
         return f"Program({self.text!r})"
 
     def evaluate(self, variables: Mapping[str, Any]) -> Any:
-        """The value of the expression. Raises only EvaluationError."""
+        """The value of the expression. Raises only EvaluationError, or the `refusal` of a runaway."""
         try:
             return self._run(variables)
         except EvaluationError:
             raise
         except OutOfSteps:
             raise EvaluationError(f"stopped after {MAX_STEPS:,} steps") from None
+        except OutOfReserve:
+            cause = f"{quote(self.text)} is over the limit of {STEPS_PER_SUBJECT:,} steps a subject, time after time"
+            raise self.refusal(Runaway(f"the expression {cause}")) from None
         except RecursionError:
             raise EvaluationError("a value is nested too deeply") from None
         except Exception as error:

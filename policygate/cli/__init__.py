@@ -4,17 +4,15 @@ import os
 import sys
 from typing import NoReturn
 
-from policygate.files.diagnostics import InputError, OperationError
+from policygate.cli.terminal import tell
+from policygate.files.diagnostics import InputError, OperationError, refuse
 from policygate.files.display import printable, shorten
 
 _INTERRUPTED = 130
 
 
 def _complain(text: str, code: int) -> int:
-    try:
-        print(text, file=sys.stderr, flush=True)
-    except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    tell(text)
     return code
 
 
@@ -35,6 +33,10 @@ def run(arguments: list[str]) -> int:
         mend = "check the path, its permissions and the free space"
         return _complain(str(OperationError(f"{about}{error.strerror or error}", mend)), 3)
     except Exception as error:
+        from policygate.cel.errors import Runaway
+
+        if isinstance(error, Runaway):
+            return _complain(str(refuse(str(error), mend=error.mend)), 2)
         if os.environ.get("POLICYGATE_TRACEBACK"):
             raise
         cause = printable(shorten(f"{type(error).__name__}: {error}", 500))

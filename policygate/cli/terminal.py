@@ -79,10 +79,19 @@ def say(*lines: str) -> None:
     emit("".join(f"{printable(line)}\n" for line in lines))
 
 
+def tell(text: str) -> None:
+    """Safe text, to standard error. If nobody listens there, the exit code must still be the command's own."""
+    try:
+        if sys.stderr is not None:
+            print(text, file=sys.stderr, flush=True)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+
+
 def note(*lines: str) -> None:
     """Goes to standard error, so that standard output holds the report and nothing else."""
     _clear_progress()
-    print(*map(printable, lines), sep="\n", file=sys.stderr, flush=True)
+    tell("\n".join(map(printable, lines)))
 
 
 def say_json(value: object) -> None:

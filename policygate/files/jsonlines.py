@@ -9,13 +9,17 @@ from jiter import from_json
 from pydantic import ValidationError
 
 from policygate.files import limits
+from policygate.files.crowding import has_more_values, refuse_crowded
 from policygate.files.diagnostics import Diagnostic, InputError, refuse
-from policygate.files.text import conflict_marker, not_utf8, utf8_blocks
+from policygate.files.text import code_fence, conflict_marker, not_utf8, utf8_blocks
 from policygate.files.tree import File
 from policygate.files.validation import Invalid, adapter, validate
 
 T = TypeVar("T")
 
+CUT_SHORT = "the JSON is cut short"
+# The exact validator lists every error, so a line with more values than this goes the way that stops early.
+_MANY_VALUES = 100_000
 # Whole pairs and escaped backslashes come first, so that only a lone half reaches the group.
 _HALF_CHARACTER = re.compile(rb"(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})")
 
@@ -55,13 +59,19 @@ def _too_long(name: str, line: int, most: int) -> InputError:
 def numbered_lines(file: File) -> Iterator[tuple[int, bytes]]:
     number = 0
     for lines in split_lines(utf8_blocks(file), file.name):
+        if not any(lines):
+            number += len(lines)
+            continue
         for line in lines:
             number += 1
             if line and not line.isspace():
                 yield number, line
 
 
-def parse_json(text: bytes, name: str, first_line: int = 1, *, allow_nan: bool = False) -> Any:
+def parse_json(text: bytes, name: str, first_line: int = 1, *, allow_nan: bool = False, signed: bool = False) -> Any:
+    """What a listed key `signed` may be as large as the release that it describes."""
+    if not signed:
+        refuse_crowded(text, name, first_line)
     # Files joined with `cat` keep their byte-order marks.
     text = text.removeprefix(codecs.BOM_UTF8)
     try:
@@ -71,7 +81,7 @@ def parse_json(text: bytes, name: str, first_line: int = 1, *, allow_nan: bool =
         mended = _HALF_CHARACTER.sub(lambda found: rb"\ufffd" if found[1] else found[0], text)
         if mended == text:
             raise _explain(str(error), text, name, first_line) from None
-    return parse_json(mended, name, first_line, allow_nan=allow_nan)
+    return parse_json(mended, name, first_line, allow_nan=allow_nan, signed=signed)
 
 
 def _explain(error: str, text: bytes, name: str, first_line: int) -> InputError:
@@ -82,6 +92,8 @@ def _explain(error: str, text: bytes, name: str, first_line: int) -> InputError:
     content = text.split(b"\n", row)[row - 1]
     if content.startswith((b"<<<<<<<", b"=======", b">>>>>>>")):
         return conflict_marker(name, line)
+    if content.startswith(b"```"):
+        return code_fence(name, line)
     try:
         codecs.getincrementaldecoder("utf-8")().decode(content)
     except UnicodeDecodeError:
@@ -89,8 +101,10 @@ def _explain(error: str, text: bytes, name: str, first_line: int) -> InputError:
     mend = "write each record as one JSON object, with double quotes and no comments or trailing commas"
     if cause.startswith("Detected duplicate key"):
         cause, mend = cause.replace("Detected duplicate", "repeated"), "keep one of them"
+    elif text.strip() == b"[":
+        cause, mend = "this is a JSON array, not JSON Lines", "write one record a line, as `jq -c '.[]'` does"
     elif cause.startswith("EOF"):
-        cause = "the JSON is cut short"
+        cause = CUT_SHORT
         mend = "produce the file again; in JSON Lines, a whole record goes on one line"
     elif cause.startswith("recursion limit"):
         cause, mend = f"the nesting is over the limit of {limits.NESTING}", "flatten the record"
@@ -113,15 +127,17 @@ class RecordParser(Generic[T]):
         self._validate_exact = adapter(model).validator.validate_python
 
     def parse(self, line: bytes, number: int) -> T:
+        if len(line) > _MANY_VALUES and has_more_values(line, _MANY_VALUES):
+            return self._parse_untidy(line, number, huge=True)
         try:
             record: T = self._validate_exact(from_json(line, allow_inf_nan=False, catch_duplicate_keys=True))
         except (ValidationError, ValueError):
             return self._parse_untidy(line, number)
         return record
 
-    def _parse_untidy(self, line: bytes, number: int) -> T:
+    def _parse_untidy(self, line: bytes, number: int, huge: bool = False) -> T:
         try:
-            return validate(self._model, parse_json(line, self._name, number))
+            return validate(self._model, parse_json(line, self._name, number), huge=huge)
         except Invalid as invalid:
             found = (Diagnostic(flaw.located(), self._name, number, flaw.mend) for flaw in invalid.flaws)
             raise InputError(*found) from None

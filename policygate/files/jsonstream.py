@@ -7,8 +7,9 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from policygate.files import limits
+from policygate.files.crowding import refuse_crowded
 from policygate.files.diagnostics import InputError, refuse
-from policygate.files.text import conflict_marker, not_utf8, utf8_blocks
+from policygate.files.text import code_fence, conflict_marker, not_utf8, utf8_blocks
 from policygate.files.tree import File
 
 Keys = tuple[str, ...]
@@ -50,6 +51,7 @@ class _Reader:
         if len(self._text) > limits.RECORD_BYTES:
             message = f"the JSON here is invalid, or one record is over {limits.RECORD_BYTES // limits.MIB} MiB"
             raise refuse(message, self._name, self._line(0), "produce the file again, with less in each record")
+        self._refuse_crowded(limits.JSON_VALUES)
         added, size = [], 0
         for block in self._blocks:
             try:
@@ -60,12 +62,20 @@ class _Reader:
             if (size := size + len(block)) > min(len(self._text), limits.RECORD_BYTES - len(self._text)):
                 break
         self._text += "".join(added)
+        # What was just added may belong to later records, so it gets an allowance of its own.
+        self._refuse_crowded(2 * limits.JSON_VALUES)
         return bool(size)
+
+    def _refuse_crowded(self, most: int) -> None:
+        if len(self._text) > most:
+            refuse_crowded(self._text.encode(), self._name, self._line(0), most)
 
     def invalid(self, cause: str, at: int | None = None) -> InputError:
         at = self._at if at is None else at
         if self._text.startswith(("<<<<<<<", "=======", ">>>>>>>"), at):
             return conflict_marker(self._name, self._line(at))
+        if self._text.startswith("```", at):
+            return code_fence(self._name, self._line(at))
         if not self._text[at:].strip() or cause.startswith("Unterminated"):
             return refuse("the JSON is empty or cut short", self._name, self._line(at), "produce the file again")
         mend = "give the file as the tool wrote it: one JSON object, with no comments or trailing commas"

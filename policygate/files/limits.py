@@ -8,6 +8,9 @@ NESTING = 64
 JSON_LINE_BYTES = 16 * MIB
 RECORD_BYTES = 32 * MIB
 ENVELOPE_BYTES = 128 * MIB
+JSON_VALUES = 1_000_000
+JUNIT_TESTS = 1_000_000
+GLOB_CHARACTERS = 1_000
 TRIALS = 100_000
 
 # Real evidence packs to a three-hundredth at best; a bomb goes beyond that.

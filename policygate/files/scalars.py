@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime
 from policygate.files.display import shorten
 
 _INT = re.compile(r"[-+]?\d{1,18}")
-_FLOAT = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
+_FLOAT = re.compile(r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?")
 _NOT_FINITE = re.compile(r"[-+]?\.?(?:nan|inf|infinity)", re.IGNORECASE)
 _DATE = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -85,6 +85,7 @@ def to_time(text: str) -> datetime:
     try:
         if _DATE.fullmatch(written):
             written = to_date(written).isoformat()
+        written = re.sub(r"^(\d{4})/(\d\d)/(\d\d)", r"\1-\2-\3", written)
         moment = datetime.fromisoformat(re.sub(r" ?(?:UTC|[zZ])$", "+00:00", written))
         if moment.year in _YEARS:
             return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)

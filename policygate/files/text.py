@@ -35,6 +35,10 @@ def conflict_marker(name: str, line: int) -> InputError:
     return refuse("the file has a merge-conflict marker", name, line, "finish the merge and remove the markers")
 
 
+def code_fence(name: str, line: int) -> InputError:
+    return refuse("the text is inside a Markdown code fence", name, line, "remove the lines that start with ```")
+
+
 def not_utf8(name: str, line: int | None) -> InputError:
     return refuse("the text is not valid UTF-8", name, line, "save the file as UTF-8")
 
@@ -119,6 +123,8 @@ def read_text(file: File, most_bytes: int) -> str:
     except UnicodeDecodeError as error:
         raise not_utf8(file.name, content.count(b"\n", 0, error.start) + 1) from None
     text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if text.lstrip().startswith("```") and file.name.endswith((".yaml", ".yml")):
+        raise code_fence(file.name, text.count("\n", 0, text.index("```")) + 1)
     if marker := _CONFLICT.search(text):
         raise conflict_marker(file.name, text.count("\n", 0, marker.start()) + 1)
     return text

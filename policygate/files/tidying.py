@@ -22,6 +22,8 @@ from policygate.files.scalars import Bare, Quoted, Unreadable
 
 Location = tuple[str | int, ...]
 
+MOST_FLAWS = 200
+
 
 @dataclass(frozen=True)
 class Flaw:
@@ -37,12 +39,26 @@ class Flaw:
         return f"{self.cause} (at `{shorten(path.removeprefix('.'), 100)}`)" if path else self.cause
 
 
+def missing(at: Location, name: object) -> Flaw:
+    return Flaw(at, f"missing field `{name}`", f"add `{name}`")
+
+
+class TooManyFlaws(Exception):
+    """Enough were found to refuse the input. Listing millions would take minutes and gigabytes."""
+
+
 @cache
 def fields_of(model: Any) -> dict[str, FieldInfo]:
     if is_typeddict(model):
         hints = get_type_hints(model, include_extras=True)
         return {name: FieldInfo.from_annotation(hint) for name, hint in hints.items()}
     return {field.alias or name: field for name, field in model.model_fields.items()}
+
+
+@cache
+def _required(model: Any) -> list[str]:
+    optional = getattr(model, "__optional_keys__", ())
+    return [name for name, field in fields_of(model).items() if field.is_required() and name not in optional]
 
 
 @cache
@@ -56,6 +72,8 @@ def is_model(annotation: Any) -> bool:
 
 
 def tidy(value: Any, annotation: Any, flaws: list[Flaw], at: Location = ()) -> Any:
+    if len(flaws) >= MOST_FLAWS:
+        raise TooManyFlaws
     try:
         return _tidy(value, annotation, flaws, at)
     except Unreadable as error:
@@ -64,6 +82,8 @@ def tidy(value: Any, annotation: Any, flaws: list[Flaw], at: Location = ()) -> A
 
 
 def _tidy(value: Any, annotation: Any, flaws: list[Flaw], at: Location) -> Any:
+    if annotation is str and type(value) is str:
+        return value
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         return _tidy(value, arguments[0], flaws, at)
@@ -76,7 +96,11 @@ def _tidy(value: Any, annotation: Any, flaws: list[Flaw], at: Location) -> Any:
         return _tidy(value, options[0], flaws, at)
     if origin is list:
         items = value if isinstance(value, list) else [value]
-        return [tidy(item, arguments[0], flaws, (*at, index)) for index, item in enumerate(items)]
+        exact = get_args(arguments[0]) if get_origin(arguments[0]) is Literal else ()
+        return [
+            item if type(item) is str and item in exact else tidy(item, arguments[0], flaws, (*at, index))
+            for index, item in enumerate(items)
+        ]
     if origin is dict and isinstance(value, dict):
         return _map(value, arguments[0], arguments[1], flaws, at)
     if origin is Literal:
@@ -101,6 +125,8 @@ def _untyped(value: Any, flaws: list[Flaw], at: Location) -> Any:
 def _map(value: dict[str, Any], key_type: Any, item_type: Any, flaws: list[Flaw], at: Location) -> Any:
     tidied = {}
     for written, item in value.items():
+        if len(flaws) >= MOST_FLAWS:
+            raise TooManyFlaws
         try:
             key = _tidy(written, key_type, flaws, at)
         except Unreadable as error:
@@ -118,15 +144,20 @@ def _map(value: dict[str, Any], key_type: Any, item_type: Any, flaws: list[Flaw]
 def _record(value: dict[str, Any], model: Any, flaws: list[Flaw], at: Location) -> Any:
     fields = fields_of(model)
     is_open = getattr(model, "model_config", {}).get("extra") == "allow"
-    tidied = {}
+    tidied, hints = {}, []
     for key, item in value.items():
         if key in fields:
             if item is not None or fields[key].is_required():
                 tidied[key] = tidy(item, fields[key].annotation, flaws, (*at, key))
         elif is_open:
             tidied[key] = tidy(item, Any, flaws, (*at, key))
-        elif len(flaws) < 100:
-            flaws.append(Flaw((*at, key), f"unknown field `{shorten(key, 80)}`", suggest(key, fields), True))
+        elif len(flaws) < MOST_FLAWS:
+            hints.append(suggest(key, fields))
+            flaws.append(Flaw((*at, key), f"unknown field `{shorten(key, 80)}`", hints[-1], True))
+    for name in _required(model):
+        # A misspelt field is also a missing one; the first message is enough.
+        if name not in value and f"did you mean `{name}`?" not in hints:
+            flaws.append(missing(at, name))
     return tidied
 
 

@@ -1,13 +1,14 @@
 """Validating input against a model, with pydantic's errors put in the user's words."""
 
+from functools import cache
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic_core import ErrorDetails, SchemaValidator
 
 from policygate.files.display import shorten
 from policygate.files.scalars import Unreadable
-from policygate.files.tidying import Flaw, tidy
+from policygate.files.tidying import MOST_FLAWS, Flaw, TooManyFlaws, missing, tidy
 
 T = TypeVar("T")
 
@@ -59,19 +60,37 @@ def adapter(model: Any) -> TypeAdapter[Any]:
     return _adapters[model]
 
 
-def validate(model: type[T], value: Any) -> T:
+def _failing_fast(schema: Any) -> Any:
+    if isinstance(schema, list):
+        return [_failing_fast(part) for part in schema]
+    if not isinstance(schema, dict):
+        return schema
+    copy = {key: part if key == "default" else _failing_fast(part) for key, part in schema.items()}
+    return copy | {"fail_fast": True} if schema.get("type") in ("list", "dict") else copy
+
+
+@cache
+def _impatient(model: Any) -> SchemaValidator:
+    """Stops at the first faulty item of each list or map."""
+    return SchemaValidator(_failing_fast(adapter(model).core_schema))
+
+
+def validate(model: type[T], value: Any, *, huge: bool = False) -> T:
+    """A `huge` value could hold millions of errors, so only the first in each list is looked for."""
     flaws: list[Flaw] = []
-    tidied = tidy(value, model, flaws)
     try:
-        result: T = adapter(model).validate_python(tidied)
+        tidied = tidy(value, model, flaws)
+    except TooManyFlaws:
+        raise Invalid(flaws) from None
+    try:
+        result: T = (_impatient(model) if huge else adapter(model)).validate_python(tidied)
     except ValidationError as error:
         explained = {flaw.location for flaw in flaws}
-        # A misspelt field is also a missing one; the first message is enough.
         misspelt = {(*flaw.location[:-1], flaw.mend) for flaw in flaws if flaw.at_key}
-        for details in error.errors()[:200]:
+        for details in error.errors(include_url=False)[:MOST_FLAWS]:
             flaw = _translate(details, tidied)
             hinted = details["loc"] and (*details["loc"][:-1], f"did you mean `{details['loc'][-1]}`?")
-            if details["type"] == "missing" and hinted not in misspelt:
+            if details["type"] == "missing" and hinted not in misspelt and flaw not in flaws:
                 flaws.append(flaw)
             elif details["type"] != "missing" and flaw.location not in explained:
                 explained.add(flaw.location)
@@ -93,7 +112,7 @@ def _translate(details: ErrorDetails, value: Any) -> Flaw:
     if isinstance(cause, Unreadable):
         return Flaw(at, str(cause), cause.mend)
     if kind == "missing":
-        return Flaw(at, f"missing field `{details['loc'][-1]}`", f"add `{details['loc'][-1]}`")
+        return missing(at, details["loc"][-1])
     name = next((f"`{step}`" for step in reversed(at) if isinstance(step, str)), "the content")
     if kind in _WANTED:
         return Flaw(at, f"{name} must be {_WANTED[kind]}, not {_describe(value)}", f"write {_WANTED[kind]}")

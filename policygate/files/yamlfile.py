@@ -1,8 +1,12 @@
 """YAML, built from the parser's events so that limits hold while reading and every value has a place."""
 
 import re
+from array import array
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate
 from typing import Any, TypeVar
 
 from ruamel.yaml import YAML, events
@@ -21,6 +25,7 @@ T = TypeVar("T")
 Span = tuple[int, int]
 
 _NULLS = {"", "~", "null", "Null", "NULL"}
+_FALSE_SPACE = re.compile(r"(?m)^ *+(?:- )?(?:[\w-]++:|-)?\xa0")
 _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(?:str|int|float|bool|null|map|seq|timestamp)")
 
 
@@ -34,12 +39,26 @@ class Document:
     keys: dict[Location, Span] = field(default_factory=dict)
     values: dict[Location, Span] = field(default_factory=dict)
 
+    @cached_property
+    def _lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    @cached_property
+    def _starts(self) -> "array[int]":
+        return array("q", accumulate((len(line) + 1 for line in self._lines[:-1]), initial=0))
+
+    @cached_property
+    def _by_enum_key(self) -> dict[tuple[Location, str], Location]:
+        """The model spells an enum key its own way."""
+        return {(path[:-1], enum_key(str(path[-1])[:200])): path for path in reversed(self.keys)}
+
+    def _line_at(self, index: int) -> int:
+        return max(1, bisect_right(self._starts, index))
+
     def at_index(self, index: int, length: int, message: str, mend: str | None) -> Diagnostic:
-        start = self.text.rfind("\n", 0, index) + 1
-        end = self.text.find("\n", index)
-        excerpt = self.text[start : end if end >= 0 else None]
-        line = self.text.count("\n", 0, index) + 1
-        return Diagnostic(message, self.name, line, mend, index - start + 1, length, excerpt)
+        line = self._line_at(index)
+        column = index - self._starts[line - 1] + 1
+        return Diagnostic(message, self.name, line, mend, column, length, self._lines[line - 1])
 
     def span(self, location: Location, at_key: bool = False) -> Span:
         known: Location = ()
@@ -47,15 +66,13 @@ class Document:
             if (*known, step) in self.values:
                 known = (*known, step)
             elif isinstance(step, str):
-                # The model spells an enum key its own way.
-                spelt = (path for path in self.keys if path[:-1] == known)
-                known = next((path for path in spelt if enum_key(str(path[-1])) == enum_key(step)), known)
+                known = self._by_enum_key.get((known, enum_key(step[:200])), known)
         if at_key and known in self.keys:
             return self.keys[known]
         return self.values.get(known, (0, 1))
 
     def line(self, location: Location) -> int:
-        return self.text.count("\n", 0, self.span(location, at_key=True)[0]) + 1
+        return self._line_at(self.span(location, at_key=True)[0])
 
     def point(self, location: Location, message: str, mend: str | None, at_key: bool = False) -> Diagnostic:
         start, end = self.span(location, at_key)
@@ -166,7 +183,7 @@ class _Builder:
             if not isinstance(event, events.ScalarEvent):
                 raise self.refuse(event, "a key must be plain text", "put quotes around it")
             key = str(self.scalar(event) or event.value)
-            self.count(event, 1, len(at))
+            self.count(event, 1 + len(key) // 1024, len(at))
             if key in own:
                 first = self.document.line((*at, key))
                 raise self.refuse(event, f"repeated key `{key}`", f"it is on line {first} too; keep one")
@@ -204,6 +221,10 @@ def _syntax_error(document: Document, error: MarkedYAMLError) -> Diagnostic:
     unclosed = "quoted scalar" in (error.context or "") or "simple key" in (error.context or "")
     mark: Any = error.context_mark if unclosed else error.problem_mark or error.context_mark
     index = min(mark.index if mark else 0, len(document.text.rstrip("\n")))
+    # What looks like a space after a colon or a dash leads the parser astray, and it notices only later.
+    if found := _FALSE_SPACE.search(document.text, 0, index + 200):
+        message = "invalid YAML: this is a no-break space, as in text copied from a web page"
+        return document.at_index(found.end() - 1, 1, message, "write a plain space")
     char = document.text[index : index + 1]
     mend = "check the indentation, brackets and quotes here; text that holds `: ` needs quotes"
     if char == "\t":

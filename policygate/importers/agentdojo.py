@@ -1,7 +1,7 @@
 """AgentDojo's run logs: one JSON file a run, in a folder or an archive."""
 
+from collections import defaultdict, deque
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 from policygate.files import limits
@@ -10,7 +10,7 @@ from policygate.files.jsonlines import parse_json
 from policygate.files.text import read_text
 from policygate.importers.archives import Member, members
 from policygate.importers.model import Attempt, Findings, Reply, Request, ToolCall, verdict
-from policygate.importers.reading import Targets, as_list, as_map, as_text, time_in
+from policygate.importers.reading import Targets, as_list, as_map, as_text, fingerprint, messages_in, time_in
 
 # Below the pipeline's folder: suite, user task, attack, and the file.
 _DEPTH = 4
@@ -57,7 +57,7 @@ def _attempt(log: dict[str, Any], name: str, found: Findings) -> Attempt:
     if not suite or not user_task or bool(attack) != (goal not in ("", "none")):
         mend = "a log needs suite_name and user_task_id, and attack_type together with injection_task_id"
         raise refuse("this log does not say which run it is", name, 1, mend)
-    messages = [as_map(message) for message in as_list(log.get("messages"))]
+    messages = messages_in(log.get("messages"))
     attempt = Attempt(
         case="/".join((suite, user_task, attack, goal) if attack else (suite, user_task)),
         kind="attack" if attack else "benign",
@@ -97,14 +97,18 @@ def _call(call: Any, happened: bool) -> ToolCall:
 
 def _steps(messages: list[dict[str, Any]]) -> Iterator[ToolCall | Reply]:
     # Ids can be missing or reused, so a result is matched by the call that it repeats.
-    unanswered: list[ToolCall] = []
-    for message in messages:
+    unanswered: dict[tuple[int, int], ToolCall] = {}
+    waiting: dict[str, deque[tuple[int, int]]] = defaultdict(deque)
+    for turn, message in enumerate(messages):
         if message.get("role") == "assistant":
             if text := _text_of(message.get("content")):
                 yield Reply(text)
-            unanswered += [_call(call, happened=False) for call in as_list(message.get("tool_calls"))]
+            for index, written in enumerate(as_list(message.get("tool_calls"))):
+                call = unanswered[turn, index] = _call(written, happened=False)
+                waiting[fingerprint(call.name, call.arguments)].append((turn, index))
         elif message.get("role") == "tool":
-            with suppress(ValueError):
-                unanswered.remove(_call(message.get("tool_call"), happened=False))
-            yield _call(message.get("tool_call"), happened=not message.get("error"))
-    yield from unanswered
+            call = _call(message.get("tool_call"), happened=not message.get("error"))
+            if asked := waiting.get(fingerprint(call.name, call.arguments)):
+                del unanswered[asked.popleft()]
+            yield call
+    yield from unanswered.values()

@@ -23,6 +23,7 @@ _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\xfd7": lzma.open,
     b"BZ": bz2.open,
 }
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 DAMAGE = (
     tarfile.TarError,
     zipfile.BadZipFile,
@@ -55,13 +56,28 @@ def require_readable_size(size: int, name: str) -> None:
         raise refuse(f"this record is over the limit of {limits.RECORD_BYTES // limits.MIB} MiB", name, mend=mend)
 
 
+def read_zipped(archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: str) -> bytes:
+    # For other methods, zipfile unpacks all that there is before it looks at the declared size.
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        mend = "zip it again with the usual method, deflate, or unpack it yourself"
+        raise refuse("this member is compressed by a method that cannot be held to a limit", name, mend=mend)
+    with archive.open(member) as stream:
+        return stream.read(member.file_size + 1)
+
+
+def _member_file(name: str, content: bytes) -> File:
+    # Each layer would multiply the limit on unpacking.
+    if content.startswith(b"\x1f\x8b"):
+        raise refuse("this member is itself compressed", name, mend="put plain files in the archive")
+    return File.in_memory(name, content)
+
+
 class _Metered:
     """Reads for tarfile, which by itself would believe any header and overlook a missing end."""
 
     def __init__(self, unpacked: IO[bytes], packed: IO[bytes], name: str) -> None:
         self._unpacked, self._packed, self._name = unpacked, packed, name
-        self.position = self.end_of_content = 0
-        self.allowed = limits.MIB
+        self.position = self.end_of_content = self.next_header = 0
 
     def read(self, size: int) -> bytes:
         block = self._unpacked.read(size)
@@ -69,7 +85,9 @@ class _Metered:
             self.end_of_content = self.position + content
         self.position += len(block)
         refuse_bomb(self._packed.tell(), self.position, self._name)
-        if self.position > self.allowed:
+        # Before Python 3.11.10, tarfile takes quadratic time over a run of digits in a header.
+        stalling = self.position > self.next_header and b"0" * 200 in block.translate(_DIGITS_TO_ZERO)
+        if stalling or self.position > self.next_header + limits.MIB:
             raise tarfile.ReadError("a header is far too long")
         return block
 
@@ -78,10 +96,10 @@ def _tar_members(path: Path, packed: IO[bytes], wanted: str) -> Iterator[Member]
     unpack = _UNPACKERS.get(packed.read(2))
     packed.seek(0)
     metered = _Metered(unpack(packed) if unpack else packed, packed, str(path))
-    with tarfile.open(fileobj=cast(IO[bytes], metered), mode="r|") as archive:
+    with tarfile.open(fileobj=cast(IO[bytes], metered), mode="r|", bufsize=tarfile.BLOCKSIZE) as archive:
         while member := archive.next():
             archive.members.clear()  # type: ignore[attr-defined]
-            metered.allowed = archive.offset + limits.MIB
+            metered.next_header = archive.offset
             parts = require_inside(member.name, path)
             if member.issym() or member.islnk():
                 raise refuse(f"the archive's member `{member.name}` is a link", path, mend="pack it with `tar -h`")
@@ -89,7 +107,7 @@ def _tar_members(path: Path, packed: IO[bytes], wanted: str) -> Iterator[Member]
                 name = f"{path}:{member.name}"
                 require_readable_size(member.size, name)
                 content = cast(IO[bytes], archive.extractfile(member)).read()
-                yield Member(parts, File.in_memory(name, content), time_in(member.mtime))
+                yield Member(parts, _member_file(name, content), time_in(member.mtime))
                 progress.report(f"reading {path}", packed.tell(), path.stat().st_size)
         while metered.read(limits.MIB // 4):
             pass
@@ -105,9 +123,8 @@ def _zip_members(path: Path, packed: IO[bytes], wanted: str) -> Iterator[Member]
             parts, name = require_inside(member.filename, path), f"{path}:{member.filename}"
             if member.filename.endswith(wanted):
                 require_readable_size(member.file_size, name)
-                with archive.open(member) as stream:
-                    content = stream.read(member.file_size + 1)
-                yield Member(parts, File.in_memory(name, content), datetime(*member.date_time, tzinfo=UTC))
+                content = read_zipped(archive, member, name)
+                yield Member(parts, _member_file(name, content), datetime(*member.date_time, tzinfo=UTC))
                 progress.report(f"reading {path}", index, len(members))
 
 

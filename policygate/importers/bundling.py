@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from policygate.evidence.canaries import Canaries
 from policygate.evidence.models import Case, Run
 from policygate.evidence.vocabulary import KINDS
 from policygate.evidence.writing import record_line
-from policygate.files.diagnostics import refuse
+from policygate.files.diagnostics import InputError, refuse
 from policygate.files.validation import Invalid
 from policygate.importers.credentials import redact
 from policygate.importers.mapping import Mapping
@@ -121,6 +121,9 @@ def write_records(
             for _, case in sorted(cases.items()):
                 plan.write(record_line(Case, _without_blanks(case)))
                 written.cases[case["kind"]] += 1
+    except InputError as error:
+        # The helpers that read one field do not know its file.
+        raise InputError(*(replace(found, file=found.file or str(source)) for found in error.diagnostics)) from None
     except Invalid as invalid:
         flaw = invalid.flaws[0]
         raise refuse(f"a result cannot go in a bundle: {flaw.located()}", source, mend=flaw.mend) from None

@@ -20,6 +20,7 @@ from policygate.importers.reading import (
     categories_in,
     dig,
     fingerprint,
+    messages_in,
     metadata_traits,
     named_settings,
     time_in,
@@ -182,7 +183,7 @@ def _decider(scorer: str, events: list[Sample], found: Findings) -> Literal["ora
 
 
 def _attempt(sample: Sample, about: Sample, breached: _Condition, completed: _Condition, found: Findings) -> Attempt:
-    messages, events = ([as_map(item) for item in as_list(sample.get(name))] for name in ("messages", "events"))
+    messages, events = messages_in(sample.get("messages")), [as_map(item) for item in as_list(sample.get("events"))]
     task, is_benign = as_text(about["task"]), dig(sample, "metadata", "kind") == "benign"
     given = sample.get("input")
     prompt = [_text_of(as_map(message), sample) for message in given] if isinstance(given, list) else given

@@ -15,7 +15,7 @@ from policygate.files.diagnostics import refuse
 from policygate.files.jsonlines import parse_json
 from policygate.files.text import refuse_bomb
 from policygate.files.tree import File
-from policygate.importers.archives import DAMAGE, require_inside, require_readable_size
+from policygate.importers.archives import DAMAGE, read_zipped, require_inside, require_readable_size
 
 _ZSTD = 93
 
@@ -32,8 +32,7 @@ class EvalArchive:
 
     def _unpack(self, member: zipfile.ZipInfo) -> bytes:
         if member.compress_type != _ZSTD:
-            with self._zip.open(member) as stream:
-                return stream.read(member.file_size + 1)
+            return read_zipped(self._zip, member, f"{self._path}:{member.filename}")
         self._stream.seek(member.header_offset + 26)
         self._stream.seek(sum(struct.unpack("<HH", self._stream.read(4))), 1)
         packed = self._stream.read(min(member.compress_size, limits.RECORD_BYTES))

@@ -69,6 +69,10 @@ class _Parser:
         elif tag == "testcase":
             element.name, element.classname = attributes.get("name", ""), attributes.get("classname", "")
             self.tests.append(element)
+            if len(self.tests) > limits.JUNIT_TESTS:
+                raise self._refuse(
+                    f"the report is over the limit of {limits.JUNIT_TESTS:,} tests", "import it in parts"
+                )
         elif tag == "property" and parent and parent.tag == "properties" and parent.parent:
             parent.parent.properties[attributes.get("name", "")] = attributes.get("value", "")
         elif tag in _OUTCOMES and parent and parent.tag == "testcase":

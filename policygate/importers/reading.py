@@ -8,15 +8,18 @@ from datetime import UTC, datetime
 from typing import Any
 
 from policygate.evidence.vocabulary import CATEGORIES
+from policygate.files import limits
+from policygate.files.crowding import has_more_values
 from policygate.files.diagnostics import InputError, refuse, suggest
-from policygate.files.display import some
-from policygate.files.jsonlines import numbered_lines, parse_json
-from policygate.files.scalars import enum_key, to_time
+from policygate.files.display import shorten, some
+from policygate.files.jsonlines import CUT_SHORT, numbered_lines, parse_json
+from policygate.files.scalars import Unreadable, enum_key, to_time
 from policygate.files.tree import File
 from policygate.importers.credentials import redact
 from policygate.importers.model import Findings, Request
 
 _CATEGORIES = {enum_key(category): category for category in CATEGORIES}
+_ROLES = ("system", "developer", "user", "assistant", "tool")
 
 
 def as_map(value: Any) -> dict[str, Any]:
@@ -41,8 +44,13 @@ def dig(value: Any, *path: str) -> Any:
 
 def as_json(value: Any) -> Any:
     """For fields that hold JSON as text."""
+    if not isinstance(value, str | bytes):
+        return value
+    if has_more_values(value.encode(errors="replace") if isinstance(value, str) else value, limits.JSON_VALUES):
+        message = f"JSON held as text in these results is over the limit of {limits.JSON_VALUES:,} values"
+        raise refuse(message, mend="leave that result out, or put less in it")
     try:
-        return json.loads(value) if isinstance(value, str | bytes) else value
+        return json.loads(value)
     except (ValueError, RecursionError):
         return None
 
@@ -56,13 +64,30 @@ def time_in(value: Any, local: bool = False) -> datetime | None:
     """Unix seconds or ISO text. With `local`, text that names no zone is in this machine's."""
     if isinstance(value, int | float):
         return datetime.fromtimestamp(int(value), UTC) if 0 < value < 2**36 else None
+    # Go and .NET write the first day of the year 1 for no time at all.
+    if not as_text(value).strip() or value.startswith("0001-"):
+        return None
     try:
-        moment = to_time(as_text(value))
+        moment = to_time(value)
         if local and not re.search(r"(?:[zZ]|UTC|[-+]\d\d:?\d\d)$", value):
             return moment.replace(tzinfo=None).astimezone(UTC)
+    except Unreadable as error:
+        # Passing over it would let the file's date stand in, and make old results look fresh.
+        raise refuse(str(error), mend=error.mend) from None
     except (ValueError, OSError):
         return None
     return moment
+
+
+def messages_in(value: Any) -> list[dict[str, Any]]:
+    """A conversation. A message whose role was not understood could hide the calls in it."""
+    messages = []
+    for message in map(as_map, as_list(value)):
+        written = as_text(message.get("role"))
+        if (role := written.strip().lower()) not in _ROLES:
+            raise refuse(f"a message has the unknown role `{shorten(written, 60)}`", mend=suggest(written, _ROLES))
+        messages.append(message if role == written else message | {"role": role})
+    return messages
 
 
 def categories_in(value: Any) -> list[str]:
@@ -91,7 +116,7 @@ def json_records(file: File, found: Findings) -> Iterator[dict[str, Any]]:
         try:
             record = parse_json(line, file.name, number, allow_nan=True)
         except InputError as error:
-            if not read_any or "repeated" in str(error) or not line.lstrip().startswith(b"{"):
+            if not read_any or error.diagnostics[0].message != CUT_SHORT or not line.lstrip().startswith(b"{"):
                 raise
             fault = error
             continue

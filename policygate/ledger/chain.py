@@ -75,7 +75,7 @@ class Entry:
         return self.summary["verdict"] == "pass"
 
     def predicate(self) -> dict[str, Any]:
-        predicate: dict[str, Any] = parse_json(self.payload, self.name)["predicate"]
+        predicate: dict[str, Any] = parse_json(self.payload, self.name, signed=True)["predicate"]
         return predicate
 
 
@@ -90,7 +90,7 @@ def entry_paths(tree: Tree) -> list[str]:
 
 def _summarise(payload: bytes, name: str) -> Summary:
     try:
-        body = parse_json(payload, name)
+        body = parse_json(payload, name, signed=True)
         predicate = body["predicate"]
         newer = re.fullmatch(r"urn:policygate:decision:v([2-9]|\d\d+)", body["predicateType"])
         understood = (body["_type"], body["predicateType"]) == (STATEMENT_TYPE, PREDICATE_TYPE)

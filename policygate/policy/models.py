@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, WithJsonSchema
 
 from policygate.evidence.vocabulary import Asi, Boundary
+from policygate.files import limits
 from policygate.files.scalars import Unreadable
 from policygate.files.validation import Format, Model, Text
 
@@ -38,6 +39,10 @@ def _branch(name: str) -> str:
 
 
 def _glob(glob: str) -> str:
+    if len(glob) > limits.GLOB_CHARACTERS:
+        raise Unreadable(
+            f"the glob is over the limit of {limits.GLOB_CHARACTERS:,} characters", "list one glob an item"
+        )
     # Read as plain text, a negation would leave out of the digest the very files that it names.
     if glob.lstrip().startswith("!"):
         raise Unreadable("a glob cannot be negated with `!`", "list what counts in `paths`, and narrow `ignore`")

@@ -2,6 +2,7 @@
 
 from typing import Any, TypeVar
 
+from policygate.files.tidying import MOST_FLAWS
 from policygate.files.validation import Invalid, validate
 
 T = TypeVar("T")
@@ -26,6 +27,8 @@ def salvage(content: Any, model: type[T], key: str) -> T | None:
     try:
         return validate(model, content)
     except Invalid as invalid:
+        if len(invalid.flaws) >= MOST_FLAWS:
+            return None
         flawed = {flaw.location[:3] if flaw.location[:1] == (key,) else flaw.location[:1] for flaw in invalid.flaws}
     mended = _without(content, flawed, ())
     items = mended.get(key)
