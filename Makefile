@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint gate tools lock
+.PHONY: demo test fuzz lint gate tools lock
 
 demo: .venv/runtime-installed
 	$(BIN)/policygate demo
@@ -9,6 +9,12 @@ demo: .venv/runtime-installed
 test: lint
 	-$(MAKE) --no-print-directory tools
 	$(BIN)/pytest -n auto
+
+# About five minutes. Another seed tries other damage: make fuzz FUZZ_SEED=2
+FUZZ_EXAMPLES ?= 250
+FUZZ_SEED ?= 1
+fuzz: .venv/dev-installed
+	POLICYGATE_FUZZ_EXAMPLES=$(FUZZ_EXAMPLES) POLICYGATE_FUZZ_SEED=$(FUZZ_SEED) $(BIN)/pytest tests/fuzz
 
 gate: .venv/dev-installed
 	$(BIN)/pytest policygate/example -q -n auto --evidence-out=evidence/agent

@@ -1,6 +1,5 @@
 """Validating input against a model, with pydantic's errors put in the user's words."""
 
-from functools import cache
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
@@ -69,7 +68,6 @@ def _failing_fast(schema: Any) -> Any:
     return copy | {"fail_fast": True} if schema.get("type") in ("list", "dict") else copy
 
 
-@cache
 def _impatient(model: Any) -> SchemaValidator:
     """Stops at the first faulty item of each list or map."""
     return SchemaValidator(_failing_fast(adapter(model).core_schema))

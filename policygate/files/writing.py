@@ -16,8 +16,6 @@ PARTIAL = ".partial"
 def explaining_write_errors(path: object) -> Iterator[None]:
     try:
         yield
-    except BrokenPipeError:
-        raise
     except OSError as error:
         raise OperationError(
             f"cannot write {path}: {error.strerror or error}",
