@@ -39,7 +39,8 @@ def salvage(content: Any, model: type[T], key: str) -> T | None:
     for index, item in enumerate(items):
         kept = _without(item, flawed, (key, index))
         if key == "rules" and "for_each" not in kept:
-            kept = {name: kept[name] for name in kept.keys() & {"id"}}
+            # Its id goes too, or an exception's `while` would be checked against the stand-in's subject.
+            kept = {}
         mended[key].append({"id": f"(number {index + 1})", **_STAND_INS[key], **kept})
     try:
         return validate(model, ({"name": "?"} if key == "rules" else {}) | mended)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.importers import logs
-from tests.support import POLICY, case, run
+from tests.support import POLICY, case, day, rule, run
 
 RUNS = "evidence/agent/runs.jsonl"
 
@@ -30,6 +30,15 @@ def test_code_fence_around_a_log_is_named(folder):
 def test_no_break_space_after_a_key_is_named_on_its_own_line(folder):
     folder.edit(POLICY, "format: 1", "format:\xa01")
     folder.check().assert_refused(f"{POLICY}:1:8", "no-break space")
+
+
+def test_one_stray_character_does_not_blame_a_sound_exception(folder):
+    folder.policy(rule("case.breached == 0", "case."))
+    waiver = {"id": "x", "rule": "the-rule", "subjects": "a", "owner": "o", "reason": "r", "while": "case.runs > 0"}
+    folder.exceptions(waiver | {"granted": day(), "expires": day(1)})
+    result = folder.check()
+    result.assert_refused("did you mean `case`")
+    assert "exceptions.yaml" not in result.err
 
 
 def test_json_array_is_not_called_cut_short(folder):
