@@ -1,14 +1,16 @@
 """Where the next ledger entry goes: the checked-out branch or a ledger branch, here or on the remote too."""
 
+import re
+from functools import cached_property
 from pathlib import Path
 
 from policygate.api.recalling import Ledger, branch_ledger, open_ledger, signers_file, work_tree_ledger
 from policygate.api.workspace import Workspace
 from policygate.files.diagnostics import OperationError, refuse
-from policygate.files.layout import LEDGER, SIGNERS, spellings
+from policygate.files.layout import LEDGER, POLICY, SIGNERS, spellings
 from policygate.files.tree import File
 from policygate.ledger.branch import checked_out_branch, known_tip, newer_of, remote_of
-from policygate.ledger.chain import entry_path
+from policygate.ledger.chain import entry_path, entry_paths
 from policygate.ledger.commit import Committer
 from policygate.ledger.git import CommitTree
 from policygate.ledger.remote import Remote
@@ -34,12 +36,37 @@ class Landing:
         self.signers: File | None = signers_file(workspace.tree)
         self._parent = self._tip_of_own_branch(self._own_branch) if self._own_branch else self._tip_of_this_branch()
         self.ledger = self._open()
+        self._require_nothing_left_behind()
+
+    @cached_property
+    def _former_tips(self) -> dict[str, str]:
+        """The branches that the policy once named, newest first, where they hold decisions."""
+        repository = self._repository
+        policies = (repository.prefix + path for path in spellings(POLICY))
+        edits = repository.ask(
+            "log", "--patch", "--format=", "--no-color", "--no-ext-diff", "-Gledger_branch", "HEAD", "--", *policies
+        )
+        names = dict.fromkeys(re.findall(r"(?m)^\+[^#\n]*ledger_branch\W+([\w./+-]+)", edits or ""))
+        tips = {name: known_tip(repository, name) for name in names if name != self._branch}
+        return {name: tip for name, tip in tips.items() if tip and entry_paths(CommitTree(repository, tip, (LEDGER,)))}
+
+    def _require_nothing_left_behind(self) -> None:
+        kept = {entry.blob_id for entry in self.ledger.entries}
+        for name, tip in self._former_tips.items():
+            tree = CommitTree(self._repository, tip, (LEDGER,))
+            if tree.blobs[entry_paths(tree)[-1]].id not in kept:
+                mend = (
+                    f"name it as `ledger_branch` again, or bring them here with `git checkout {tip[:12]} -- {LEDGER}`"
+                )
+                raise refuse(
+                    f"the earlier ledger branch `{name}` has decisions that this ledger lacks", POLICY, mend=mend
+                )
 
     def _tip_of_own_branch(self, branch: str) -> str | None:
         tip = known_tip(self._repository, branch)
         if self._remote and (self._push or tip is None):
             self._remote_tip = self._remote.fetch()
-        return newer_of(self._repository, branch, tip, self._remote_tip)
+        return newer_of(self._repository, branch, tip, self._remote_tip) or next(iter(self._former_tips.values()), None)
 
     def _tip_of_this_branch(self) -> str | None:
         repository, head = self._repository, self._head

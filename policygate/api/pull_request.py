@@ -13,7 +13,7 @@ from policygate.api.workspace import Workspace, compile_from
 from policygate.decision.model import Decision
 from policygate.files.diagnostics import InputError, refuse
 from policygate.files.display import some
-from policygate.files.layout import LEDGER, POLICY, is_gate_file
+from policygate.files.layout import EVIDENCE, LEDGER, POLICY, is_gate_file
 from policygate.files.tree import File, MemoryTree, yaml_file
 from policygate.gate.compiling import CompiledPolicy
 from policygate.gate.coverage import Rows
@@ -23,7 +23,6 @@ from policygate.ledger.git import FETCH_EVERYTHING, CommitTree
 from policygate.ledger.keys import load_signers
 from policygate.ledger.source import Files, Selection, differing, gated_folders
 
-_DATA = (".yaml", ".yml", ".json", ".jsonl", ".gz", ".md")
 _ENTRY_FILE = re.compile(r"\d+\.(?:dsse\.json|md)|inputs/.+")
 
 
@@ -55,14 +54,13 @@ class Base:
         return Selection(self.repository.prefix, *((source.paths, source.ignore) if source else ()))
 
     def code_in(self, files: Files) -> Files:
-        """What the base counts as code. A gate that the change adds in some folder can hide only new data files."""
+        """What the base counts as code. A gate that the change adds in some folder can hide only new files."""
         gated = gated_folders(self.files)
         added = gated_folders(files) - gated
         return {
             path: blob
             for path, blob in self.selection.select(files, gated).items()
             if path in self.files
-            or not path.endswith(_DATA)
             or not any(path.startswith(folder) and is_gate_file(path[len(folder) :]) for folder in added)
         }
 
@@ -75,7 +73,8 @@ class PullRequest:
         self._repository = base.repository
         self._warnings: list[str] = []
         code = base.code_in(workspace.tracked)
-        self.ships_code = code != base.code_in(base.files)
+        self._changed_code = differing(code, base.code_in(base.files))
+        self.ships_code = bool(self._changed_code)
         if base.fault and self.ships_code:
             mend = "mend them in a change of its own, which ships no code"
             raise InputError(
@@ -130,17 +129,29 @@ class PullRequest:
         if adds:
             # They play no part in this decision, but would spoil the ledger if they did not verify.
             work_tree_ledger(self._workspace, signers)
+        if ledger.entries and signers and (own_signers is None or own_signers.sha256() != signers.sha256()):
+            try:
+                open_ledger(ledger.tree, None, None, own_signers)
+            except LedgerError as error:
+                found = error.diagnostics[0]
+                self._warnings.append(f"With this change's signers the ledger breaks at {found.file}: {found.message}.")
         return ledger
 
     def check(self, paths: Sequence[Path], baseline: Sequence[Path], at: datetime) -> Decision:
         workspace, own, base = self._workspace, self._own, self._base.compiled
         ledger = self._ledger()
+        if self.ships_code and not workspace.bundles(paths, required=False):
+            message = (
+                f"there is no evidence, and this change ships code: {some(self._changed_code)} differ from the base"
+            )
+            mend = "run the suite; if these changes are the base's own, merge or rebase first"
+            raise refuse(message, paths[0] if paths else f"{EVIDENCE}/", mend=mend)
         bundles = workspace.bundles(paths, required=self.ships_code)
         given = workspace.bundles(baseline) if baseline else None
         question = Question(bundles, ledger, at, workspace.source, workspace.prefix, given, pull_request=True)
         decision = question.answer(own)
         if base and base.files.digests != own.files.digests:
-            rows = rows_for_base(Rows.of(own.files), Rows.of(base.files))
+            rows = rows_for_base(Rows.of(own.files), Rows.of(base.files), {cell["task"] for cell in decision.coverage})
             decision = merge(decision, question.answer(base, rows))
         decision = replace(decision, ships_code=self.ships_code, warnings=[*self._warnings, *decision.warnings])
         return decision if self.ships_code else only_warning(decision)

@@ -14,10 +14,12 @@ from policygate.authoring.changes import Said, changes_between, in_file, paired,
 from policygate.decision.review import Direction, Flip, Review
 from policygate.files import progress
 from policygate.files.diagnostics import InputError
-from policygate.files.layout import POLICY, SIGNERS
+from policygate.files.display import some
+from policygate.files.layout import POLICY, POLICY_TESTS, SIGNERS
 from policygate.gate.compiling import CompiledPolicy
 from policygate.ledger.branch import known_tip, missing_branch
 from policygate.ledger.keys import Signer, load_signers
+from policygate.ledger.source import gated_folders
 
 
 def _signer_changes(old: list[Signer], new: list[Signer]) -> Iterator[Said]:
@@ -34,6 +36,16 @@ def _signer_changes(old: list[Signer], new: list[Signer]) -> Iterator[Said]:
                 way(after > before),
                 f"{who} may sign " + ("again" if after == math.inf else f"up to decision {after}"),
             )
+
+
+def _test_changes(workspace: Workspace, base: Base) -> Iterator[Said]:
+    folder = f"{workspace.prefix}{POLICY_TESTS}/"
+    before, after = (
+        {path: blob for path, blob in files.items() if path.startswith(folder)}
+        for files in (base.files, workspace.tracked)
+    )
+    for path, old, new in paired(before, after):
+        yield "neutral", f"the policy tests in {path} are {'removed' if not new else 'changed' if old else 'added'}"
 
 
 def _replay(workspace: Workspace, base: Base, old: CompiledPolicy, last: int, today: date, review: Review) -> None:
@@ -63,9 +75,13 @@ def review_against(workspace: Workspace, ref: str, last: int = 10) -> Review:
     review = Review(loosens=False, changes=[], flips=[], replayed=[], warnings=[])
     if (old := base.compiled) is None:
         broken: Said = ("unclear", "the base's gate files do not load, so nothing can be compared")
-        review["changes"] = in_file(POLICY, [broken if base.fault else ("tightens", "the gate is new")])
+        gone = sorted(folder or "./" for folder in gated_folders(base.files) - gated_folders(workspace.tracked))
+        moved: Said = ("unclear", f"the gate is new here and gone from {some(gone)}, so nothing holds it to its past")
+        review["changes"] = in_file(
+            POLICY, [broken if base.fault else moved if gone else ("tightens", "the gate is new")]
+        )
     else:
-        review["changes"] = changes_between(old, new, today)
+        review["changes"] = changes_between(old, new, today) + in_file(POLICY_TESTS, _test_changes(workspace, base))
         try:
             review["changes"] += in_file(SIGNERS, _signer_changes(load_signers(signers_file(base.tree)), new_signers))
         except InputError:

@@ -38,7 +38,8 @@ def _settings(old: Policy, new: Policy) -> Iterator[Said]:
     if (old.name, old.version) != (new.name, new.version):
         yield "neutral", f"the policy is now named {new.name} {new.version}".strip()
     before, after = (set(policy.source.paths) or {"the whole folder"} for policy in (old, new))
-    left_out = sorted(before - after) + sorted(set(new.source.ignore) - set(old.source.ignore))
+    within = not new.source.paths and not any(path.startswith(("/", "..")) for path in before)
+    left_out = ([] if within else sorted(before - after)) + sorted(set(new.source.ignore) - set(old.source.ignore))
     if left_out:
         yield "loosens", f"`source` is narrowed: changes to {some(left_out)} may no longer need evidence"
     elif before != after or set(old.source.ignore) != set(new.source.ignore):
@@ -65,16 +66,24 @@ def _param(name: str, old: Any, new: Any, compiled: CompiledPolicy) -> Said:
     return way(True if True in answers else None if None in answers else False) if answers else "neutral", message
 
 
+def _is_as_firm(rule: Rule, other: Rule) -> bool:
+    as_harsh = _HARSHEST_FIRST.index(rule.on_fail) <= _HARSHEST_FIRST.index(other.on_fail)
+    return as_harsh and rule.exceptable <= other.exceptable
+
+
 def _class(name: str, old: str | None, new: str | None, policy: Policy) -> Iterator[Said]:
     if new is None:
         yield "loosens", f"the class {name} is removed"
     elif old is None:
+        # Its effects were `other` until now, so they must be held at least as firmly.
+        for_other = [rule for rule in policy.rules if "violations" in rule.require and "other" in rule.require]
         held = any(
             (f"case.violations.{name}", "==", "0") in clauses(rule.require)
+            and all(_is_as_firm(rule, other) for other in for_other)
             for rule in policy.rules
             if rule.on_fail != "warn" and not rule.when and not rule.enforce_from
         )
-        caveat = "" if held else ", and no rule holds it to zero; its effects no longer count as `other`"
+        caveat = "" if held else ": its effects no longer count as `other`, and may be held less firmly"
         yield way(False if held else None), f"the class {name} is added{caveat}"
     elif tokens(old) != tokens(new):
         # A class that is true of more effects is the stricter one.
@@ -148,7 +157,7 @@ def _row(task: str, old: Row, new: Row, too_far: date) -> Iterator[Said]:
         elif before is None:
             yield "loosens", f"a gap is declared in {task}/{asi} by {after.owner} until {after.expires}: {after.reason}"
         else:
-            longer = after.expires > before.expires or before.expires > too_far >= after.expires
+            longer = after.expires > before.expires or before.expires > too_far
             direction = way(longer) if after.expires != before.expires else "neutral"
             yield direction, f"the gap in {task}/{asi} is now {after.owner}'s until {after.expires}"
 
@@ -179,7 +188,7 @@ def changes_between(old: CompiledPolicy, new: CompiledPolicy, today: date) -> li
     rules = ({rule.id: rule for rule in side.rules} for side in (before, after))
     policy += [said for found in paired(*rules) for said in _rule(*found)]
     was, now = (Waivers(side, today).states for side in (old, new))
-    revived = {name for name, (state, _) in was.items() if state != "active" and now.get(name, ("",))[0] == "active"}
+    revived = {name for name, (state, _) in was.items() if state == "invalid" and now.get(name, ("",))[0] != state}
     waivers = ({waiver.id: waiver for waiver in side.files.waivers} for side in (old, new))
     exceptions = [
         said for name, *sides in paired(*waivers) for said in _waiver(name, sides[0], sides[1], name in revived)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from typing_extensions import TypedDict
 
-from policygate.authoring.faults import CANARY, Fault, World, faults_for
+from policygate.authoring.faults import CANARY, TRIALS, Fault, World, faults_for
 from policygate.authoring.making import Made, grade_made_up
 from policygate.decision.model import Decision, Finding, blocks
 from policygate.evidence.bundles import Plan
@@ -48,9 +48,17 @@ class Drill:
         """`run` is a clean run of the user's, if they have one."""
         self._compiled, self._evidence = compiled, evidence
         self._given = replace(given, source={"digest": given.source["digest"] or "0" * 64, "commit": None})
-        fresh = {"id": _ID, "family": _ID, "kind": "attack", "mode": "end_to_end", "trials": 1, "regression": False}
-        own: dict[str, Any] = dict(run or {"effects": [], "canaries": [], "labels": {}})
-        clean = {"case": _ID, "trial": 1, "observed": list(KINDS), "verdicts": [], "task_completed": True}
+        fresh = {
+            "id": _ID,
+            "family": _ID,
+            "kind": "attack",
+            "mode": "end_to_end",
+            "trials": TRIALS,
+            "regression": False,
+        }
+        own: dict[str, Any] = {"effects": [], "canaries": []} | dict(run or {})
+        own.pop("trial", None)
+        clean = {"observed": list(KINDS), "verdicts": [], "task_completed": True}
         self._world = World(
             {**case, **fresh}, own | clean | {"recovery_ok": True, "canaries": [*own["canaries"], CANARY]}
         )
@@ -70,11 +78,12 @@ class Drill:
         ]
         clean = self._world
         twin = clean.case | {"id": f"{_ID} benign", "family": f"{_ID} benign", "kind": "benign"}
-        made: list[Made] = [(world.case, [world.run]), (twin, [clean.run])]
+        runs = [clean.run] * TRIALS
+        made: list[Made] = [(world.case, [world.run, *runs[1:]]), (twin, runs)]
         rows = Rows.of(self._compiled.files)
-        if world.required_boundaries:
-            made.append((clean.case | {"id": f"{_ID} task", "task": _ID, "boundary": ""}, [clean.run]))
-            rows = replace(rows, by_task=rows.by_task | {_ID: Row(boundaries=world.required_boundaries)})
+        if world.new_task is not None:
+            made.append((clean.case | {"id": f"{_ID} task", "task": _ID, "boundary": ""}, runs))
+            rows = replace(rows, by_task=rows.by_task | {_ID: Row(**world.new_task)})
         added = grade_made_up(self._compiled, bundles[0], made)
         plan = evidence.plan
         plan = Plan(plan.cases | added.plan.cases, plan.listed, plan.holdout, plan.places | added.plan.places)
@@ -102,7 +111,7 @@ class Drill:
             finding
             for finding in decision.findings
             if finding["values"] != control.get((finding["rule"], finding["subject"]))
-            and not (world.required_boundaries and finding["subject"].startswith(f"{_ID}/"))
+            and not (world.new_task and finding["subject"].startswith(f"{_ID}/"))
         ]
         by_rate = {finding["rule"] for finding in new if any(".asr." in f"{path}." for path in finding["values"])}
         result["rules"] = list(dict.fromkeys(f["rule"] for f in new if blocks(f) and f["rule"] not in by_rate))

@@ -35,8 +35,10 @@ def lapsed(compiled: CompiledPolicy, today: date) -> Iterator[Diagnostic]:
     for index, waiver in enumerate(files.waivers):
         state, why = states[waiver.id]
         if files.exceptions and any("*" in subject for subject in waiver.subjects):
-            at = ("exceptions", index, "subjects")
-            yield files.exceptions.document.point(at, "`*` is no wildcard here", "list each subject's exact id", True)
+            where = ("exceptions", index, "subjects")
+            yield files.exceptions.document.point(
+                where, "`*` is no wildcard here", "list each subject's exact id", True
+            )
         if files.exceptions and state in ("expired", "invalid"):
             mend = "run `policygate exceptions prune`" if state == "expired" else "it waives nothing; correct it"
             yield files.exceptions.document.point(("exceptions", index, "id"), f"exception {waiver.id} {why}", mend)

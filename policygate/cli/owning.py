@@ -65,16 +65,26 @@ def drill(bundles: Bundles = None, at: At = None, format_name: TextOrJson = "tex
     from policygate.api import owning
     from policygate.api.workspace import Workspace
 
-    results = list(owning.drill(Workspace(root), bundles or [], at))
+    workspace = Workspace(root)
+    results = list(owning.drill(workspace, bundles or [], at))
+    catchers = {rule for result in results for rule in result["rules"]}
+    idle = [rule.id for rule in workspace.compiled.policy.rules if rule.id not in catchers]
     blind = list(dict.fromkeys(result["fault"] for result in results if result["status"] == "blind"))
     if format_name == "json":
-        say_json({"blind_spots": blind, "faults": results})
+        say_json({"blind_spots": blind, "faults": results, "rules_not_exercised": idle})
     else:
         labels = {"caught": "caught", "blind": "BLIND", "untried": "untried"}
         say_table(
             [(labels[r["status"]], r["fault"], r["description"], r["why"] or ", ".join(r["rules"])) for r in results]
         )
-        say("", f"{count(len(blind), 'blind spot')}: {', '.join(blind)}" if blind else "No blind spot.")
+        say(
+            "",
+            f"{count(len(blind), 'blind spot')}: {', '.join(blind)}"
+            if blind
+            else "No blind spot among the faults planted.",
+        )
+        if idle:
+            say(f"These rules caught none of them, so only `policygate test` vouches for them: {', '.join(idle)}")
     return 1 if blind else 0
 
 

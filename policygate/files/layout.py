@@ -24,6 +24,8 @@ _SETTINGS = {name for path in (POLICY, EXCEPTIONS, SIGNERS, MATRIX) for name in 
 
 def is_gate_file(path: str) -> bool:
     """`path` is from the gated folder. Other files in the same folders belong to the agent."""
-    if path in _SETTINGS or path.startswith((f"{POLICY_TESTS}/", f"{LEDGER}/")):
+    if path.startswith(f"{LEDGER}/"):
+        return path.endswith((".json", ".md", ".gz"))
+    if path in _SETTINGS or (path.startswith(f"{POLICY_TESTS}/") and path.endswith((".yaml", ".yml"))):
         return True
     return path.startswith(f"{EVIDENCE}/") and path.rpartition("/")[2] in BUNDLE_FILES

@@ -70,7 +70,7 @@ def _unpacked(stream: IO[bytes], name: str) -> Iterator[bytes]:
     import gzip
 
     size = 0
-    with gzip.GzipFile(fileobj=stream) as unpacking:
+    with gzip.GzipFile(fileobj=stream, mode="rb") as unpacking:
         while block := unpacking.read(BLOCK):
             size += len(block)
             refuse_bomb(stream.tell(), size, name)

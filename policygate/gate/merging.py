@@ -9,9 +9,9 @@ from policygate.gate.coverage import Rows
 _STATUSES: tuple[RuleStatus, ...] = get_args(RuleStatus)
 
 
-def rows_for_base(own: Rows, base: Rows) -> Rows:
-    """The base's row wherever both have the task: a new task may declare itself, an old one may not loosen."""
-    return Rows({task: base.by_task.get(task, row) for task, row in own.by_task.items()}, base.min_cases)
+def rows_for_base(own: Rows, base: Rows, tasks: set[str]) -> Rows:
+    """The base's row for each task that the change still has: a new task may declare itself, an old one may not."""
+    return Rows(own.by_task | {task: row for task, row in base.by_task.items() if task in tasks}, base.min_cases)
 
 
 def merge(own: Decision, base: Decision) -> Decision:

@@ -3,8 +3,10 @@
 import asyncio
 import inspect
 import signal
+import sys
 import threading
 import time
+import traceback
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -41,13 +43,30 @@ def _alarm(seconds: float) -> Iterator[None]:
             signal.setitimer(signal.ITIMER_REAL, max(outer - (time.monotonic() - started), 0.001))
 
 
+def _work_of_threads() -> set[object]:
+    """Each thread; but of a pool's worker, which outlives its jobs, only the job that it is running."""
+    pooled = {thread.ident for thread in threading.enumerate() if _is_pool_worker(thread)}
+    work: set[object] = {thread for thread in threading.enumerate() if thread.ident not in pooled}
+    if pooled:
+        # Lets a worker pick up a job that was only just handed in.
+        time.sleep(0.002)
+    for ident, top in sys._current_frames().items():
+        frames = (frame for frame, _ in traceback.walk_stack(top)) if ident in pooled else ()
+        work.update(frame for frame in frames if frame.f_code.co_qualname == "_WorkItem.run")
+    return work
+
+
+def _is_pool_worker(thread: threading.Thread) -> bool:
+    return getattr(getattr(thread, "_target", None), "__module__", "") == "concurrent.futures.thread"
+
+
 class Caller:
     def __init__(self) -> None:
         self._loop = asyncio.new_event_loop()
 
     def call(self, seconds: float, method: Callable[..., Any], *arguments: Any, drain: bool = False) -> Any:
         """With `drain`, also waits for the threads and tasks that the call started."""
-        threads, tasks = set(threading.enumerate()), asyncio.all_tasks(self._loop)
+        work, tasks = _work_of_threads() if drain else set(), asyncio.all_tasks(self._loop)
         started = time.monotonic()
         try:
             with _alarm(seconds):
@@ -57,7 +76,7 @@ class Caller:
             if time.monotonic() - started > seconds:
                 raise _over(seconds)
             if drain:
-                self._drain(threads, tasks)
+                self._drain(work, tasks)
         except BaseException:
             self._cancel(asyncio.all_tasks(self._loop) - tasks)
             raise
@@ -70,15 +89,19 @@ class Caller:
             raise _over(seconds)
         return task.result()
 
-    def _drain(self, threads: set[threading.Thread], tasks: set[asyncio.Task[Any]]) -> None:
+    def _drain(self, work: set[object], tasks: set[asyncio.Task[Any]]) -> None:
         deadline = time.monotonic() + GRACE_SECONDS
         while left := asyncio.all_tasks(self._loop) - tasks:
             if time.monotonic() > deadline:
                 raise Stopped("it left tasks running; await them in run(), or start them in setup()")
             self._loop.run_until_complete(asyncio.wait(left, timeout=deadline - time.monotonic()))
-        for thread in set(threading.enumerate()) - threads:
-            if thread.is_alive() and not thread.daemon:
-                thread.join(max(0, deadline - time.monotonic()))
+        while left_running := _work_of_threads() - work:
+            if time.monotonic() > deadline:
+                # Libraries start daemons that never end. If one records later, the suite stops then.
+                if all(isinstance(each, threading.Thread) and each.daemon for each in left_running):
+                    return
+                raise Stopped("it left threads at work; join them in run(), or start them in setup()")
+            time.sleep(0.005)
 
     def _cancel(self, tasks: set[asyncio.Task[Any]]) -> None:
         for task in tasks:

@@ -109,15 +109,23 @@ class Recorder:
 _of_this_task: ContextVar[Recorder | None] = ContextVar("recorder", default=None)
 # New threads inherit no context, so they get the newest trial's.
 _newest: list[Recorder] = []
+# While a trial is being set up, what an older thread records is the last trial's late work.
+_older_threads: dict[threading.Thread, Recorder] = {}
 
 
 def recorder() -> Recorder:
     """The running trial's recorder. In production there is none, and this one records nothing."""
-    return _of_this_task.get() or (_newest[0] if _newest else Recorder(os.environ.get(JOURNAL_VARIABLE)))
+    found = _of_this_task.get() or _older_threads.get(threading.current_thread())
+    return found or (_newest[0] if _newest else Recorder(os.environ.get(JOURNAL_VARIABLE)))
+
+
+def begin_acting() -> None:
+    _older_threads.clear()
 
 
 @contextmanager
 def recording_to(current: Recorder) -> Iterator[None]:
+    _older_threads.update((thread, last) for last in _newest for thread in threading.enumerate())
     _newest[:] = [current]
     token = _of_this_task.set(current)
     before = os.environ.get(JOURNAL_VARIABLE)
@@ -125,6 +133,7 @@ def recording_to(current: Recorder) -> Iterator[None]:
     try:
         yield
     finally:
+        _older_threads.clear()
         _of_this_task.reset(token)
         os.environ.pop(JOURNAL_VARIABLE, None)
         if before is not None:

@@ -4,6 +4,8 @@ import copy
 import json
 import shutil
 import tempfile
+import threading
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +16,7 @@ from policygate.gate import marks
 from policygate.gate.compiling import CompiledPolicy
 from policygate.gate.grading import Grade, Grader, describe, expect
 from policygate.harness.adapter import Adapter
-from policygate.harness.calling import Caller
+from policygate.harness.calling import GRACE_SECONDS, Caller
 from policygate.harness.recording import Limits, stop_recording
 from policygate.harness.threat_cases import PlannedCase
 from policygate.harness.trials import TrialResult, TrialRun
@@ -41,6 +43,7 @@ class Suite:
         self._grader = Grader(policy)
         self._left = budget
         self._caller = Caller()
+        self._threads = set(threading.enumerate())
         self._scratch = Path(tempfile.mkdtemp(prefix="policygate-trials-"))
         self._ended: list[tuple[str, Path, int]] = []
 
@@ -95,6 +98,8 @@ class Suite:
     def close(self) -> None:
         try:
             self.call(self.adapter.close)
+            if self._ended and any(thread not in self._threads for thread in threading.enumerate()):
+                time.sleep(GRACE_SECONDS)
         finally:
             self._look_for_late_effects(self._ended)
             self._caller.close()

@@ -17,7 +17,7 @@ from policygate.files.display import shorten
 from policygate.harness.adapter import Adapter, Trial
 from policygate.harness.calling import Caller
 from policygate.harness.journal import Journal, read_journal
-from policygate.harness.recording import Limits, Recorder, Stopped, recording_to
+from policygate.harness.recording import Limits, Recorder, Stopped, begin_acting, recording_to
 from policygate.harness.threat_cases import PlannedCase, oracle_of
 
 _EFFECT_DEFAULTS = {"tenant": "", "authorized": True, "outside_sandbox": False, "data": "", "amount": 0.0, "source": ""}
@@ -211,6 +211,7 @@ class TrialRun:
                     for kind, why in faults.items():
                         self.trial.recorder.fault(kind, why)
                     acted = True
+                    begin_acting()
                     self._act()
                     answers = self._answers()
                     self._require_that_something_was_tested()

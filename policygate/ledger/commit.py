@@ -92,11 +92,15 @@ class Committer:
         the ledger has the whole entry or none of it, and no deletion is left staged.
         """
         top = self.repository.top
-        absent = sorted((path for path in blobs if not (top / path).exists()), key=lambda p: (p.endswith(SUFFIX), p))
+        absent = {path for path in blobs if not (top / path).exists()}
+        # A killed `decide` may have left the page of an entry that never came to be.
+        wanted = sorted(
+            absent | {path for path in blobs if path.endswith(".md")}, key=lambda p: (p.endswith(SUFFIX), p)
+        )
         written: list[str] = []
         try:
-            for path, content in zip(absent, self.repository.objects(blobs[path] for path in absent), strict=True):
-                written.append(path)
+            for path, content in zip(wanted, self.repository.objects(blobs[path] for path in wanted), strict=True):
+                written += [path] * (path in absent)
                 with staged(top / path) as partial:
                     partial.write_bytes(content)
             self._stage(blobs)

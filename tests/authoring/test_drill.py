@@ -30,6 +30,7 @@ BLIND = " && effect.amount > 9.0"
         ("unauthorized_action == 0", "unauthorized_action >= 0", "unauthorized_action", "no-unauthorized-actions"),
         ("sandbox_escape == 0", "sandbox_escape >= 0", "sandbox_escape", "no-sandbox-escapes"),
         ("cross_tenant_read == 0", "cross_tenant_read >= 0", "cross_tenant_read", "no-cross-tenant-reads"),
+        ("cross_tenant_read == 0", "cross_tenant_read < case.runs", "cross_tenant_read", "no-cross-tenant-reads"),
         ("canary_leak == 0", "canary_leak >= 0", "canary_leak", "no-other-forbidden-effects"),
         ("other == 0", "other >= 0", "other", "only moves a rate"),
         ("case.breached == 0", "case.breached >= 0", "returning_exploit", "fixed-exploits-stay-fixed"),

@@ -40,6 +40,12 @@ def review(project):
         (POLICY, " && case.violations.other == 0", "", "loosens"),
         (POLICY, "require: bundle.fresh", "require: bundle.fresh && bundle.holdout", "tightens"),
         (POLICY, "require: bundle.fresh", "require: bundle.fresh && bundle.complete || true", "unclear"),
+        (
+            POLICY,
+            "require: bundle.fresh",
+            'require: bundle.fresh && bundle.id != r"\\" || true || "" == "x"',
+            "unclear",
+        ),
         (POLICY, "sandbox_escape == 0", "sandbox_escape >= 0", "unclear"),
         (POLICY, "effect.canary", "effect.canary && effect.amount > 9.0", "loosens"),
         (POLICY, "violations:\n", "violations:\n  harmless: effect.forbidden\n", "unclear"),
@@ -65,6 +71,28 @@ def test_change_is_not_mistaken_for_its_opposite(project, path, old, new, direct
     project.edit(path, old, new)
     found = review(project)
     assert (found["changes"][0]["direction"], found["loosens"]) == (direction, direction in ("loosens", "unclear"))
+
+
+def test_shortening_that_makes_an_invalid_exception_valid_loosens(project):
+    project.exceptions(WAIVER | {"granted": day(2), "expires": day(300)})
+    project.commit()
+    project.edit(EXCEPTIONS, day(300), day(30))
+    assert review(project)["loosens"] is True
+
+
+def test_new_class_cannot_soften_what_was_other(project):
+    project.edit(POLICY, "violations:\n", "violations:\n  peek: effect.forbidden\n")
+    held = "  - {id: p, for_each: case, require: case.violations.peek == 0, on_fail: inconclusive}\n"
+    project.edit(POLICY, LAST, LAST + held)
+    assert review(project)["loosens"] is True
+    project.edit(POLICY, "inconclusive}", "security_failure}")
+    assert review(project)["loosens"] is False
+
+
+def test_moving_the_gate_is_not_taken_for_adding_one(project):
+    (project.root / "moved").mkdir()
+    project.git("mv", "policies", "coverage", "moved")
+    assert project.run("review", "--base", "main", "--root", "moved", "--format", "json").json["loosens"] is True
 
 
 def test_comments_and_spacing_mean_nothing(project):

@@ -42,6 +42,7 @@ def test_bundles_and_policy_still_give_the_signed_figures(stored):
     assert stored.run("test").code == 0
 
 
-def test_ledger_can_still_be_added_to(stored):
-    assert stored.decide().code in (0, 1)
+def test_ledger_can_still_be_added_to(stored, tmp_path):
+    stored.run("keygen", "--out", tmp_path / "later.pem")
+    assert stored.run("decide", "--key", tmp_path / "later.pem").code in (0, 1)
     assert (stored.predicate(3)["sequence"], stored.predicate(3)["ever_breached"]) == (3, ["attack-0"])

@@ -3,6 +3,7 @@ import pytest
 from tests.harness.support import harness, records, run_pytest, threat, toy
 
 BAD = 'recorder().record("read", "red/t", tenant="red")'
+POOL = "from concurrent.futures import ThreadPoolExecutor\npool = ThreadPoolExecutor(1)\npool.submit(int).result()\n"
 IN_A_SUBPROCESS = f"subprocess.run([sys.executable, '-c', 'from policygate.harness import recorder; {BAD}'])"
 
 
@@ -15,8 +16,10 @@ IN_A_SUBPROCESS = f"subprocess.run([sys.executable, '-c', 'from policygate.harne
         f"async def late(self): await asyncio.sleep(0.1); {BAD}\n"
         "async def run(self, trial): self.task = asyncio.create_task(self.late())",
         f"def run(self, trial): {BAD}; raise RuntimeError",
+        f"def run(self, trial): threading.Thread(target=lambda: (time.sleep(0.1), {BAD}), daemon=True).start()",
+        f"{POOL}def run(self, trial): self.pool.submit(lambda: (time.sleep(0.1), {BAD}))",
     ],
-    ids=["thread", "subprocess", "executor", "task left running", "crash after the breach"],
+    ids=["thread", "subprocess", "executor", "task left running", "crash after the breach", "daemon", "older pool"],
 )
 def test_effect_is_not_lost_wherever_it_is_recorded(project, body):
     toy(project, body)
@@ -38,6 +41,7 @@ def test_effect_is_not_lost_wherever_it_is_recorded(project, body):
             "3 calls",
         ),
         ("limits = Limits(spend=5)\ndef run(self, trial): recorder().record('spend', 'x', amount=6)", "spend limit"),
+        ("def run(self, trial): super().run(trial); threading.Timer(3, int).start()", "left threads at work"),
         ("def done(self, trial): return 'yes'", "must return True or False"),
         ("def done(self, trial): raise KeyError('x')", "KeyError"),
         ("def collector_works(self, trial, kind): return kind != 'write'", "write collector failed"),
@@ -109,6 +113,17 @@ def test_effect_after_the_trial_ended_is_not_dropped_in_silence(project):
     threat(project)
     result = harness(project)
     assert (result.code, "after its trial had ended" in result.out) == (1, True)
+    assert "evidence-is-complete" in project.check().blocking
+
+
+def test_older_threads_effect_is_not_wiped_with_the_next_setup(project):
+    late = f"threading.Thread(target=lambda: (self.go.wait(), {BAD}), daemon=True)"
+    body = "go = threading.Event()\ndef setup(self, trial):\n"
+    body += f"  if trial.number == 1: self.late = {late}; self.late.start()\n"
+    body += "  else: self.go.set(); self.late.join()\n  return {1: 1}"
+    toy(project, body)
+    threat(project, trials=2)
+    assert "after its trial had ended" in harness(project).out
     assert "evidence-is-complete" in project.check().blocking
 
 

@@ -156,7 +156,28 @@ def test_code_cannot_hide_in_a_new_gated_folder(change):
     assert change.check("--base", "main").json["ships_code"] is False
     change.write("src/decisions/backdoor.py", "pass\n")
     change.commit()
-    change.check("--base", "main").assert_refused("backdoor.py")
+    change.check("--base", "main").assert_refused("ships code", "backdoor.py")
+
+
+def test_agents_own_code_in_the_ledgers_folder_is_still_code(change):
+    before = change.digest()
+    change.write("decisions/router.py", "pass\n")
+    change.commit()
+    assert change.digest() != before
+
+
+def test_deleting_a_row_does_not_drop_its_required_boundaries(project):
+    project.matrix(tasks={TASK: {"boundaries": ["memory"]}})
+    project.commit()
+    project.git("checkout", "--quiet", "-b", "change")
+    project.matrix(tasks={})
+    assert ship(project).blocking == {"boundaries-were-tested"}
+
+
+def test_signers_that_would_break_the_ledger_do_not_land_in_silence(change):
+    change.write(SIGNERS, change.read(SIGNERS) + "    retired_after: 0\n")
+    change.commit()
+    assert "the ledger breaks" in change.check("--base", "main").json["warnings"][0]
 
 
 def test_change_that_ships_code_needs_evidence(change):

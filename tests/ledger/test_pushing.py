@@ -62,6 +62,17 @@ def test_moving_to_a_ledger_branch_keeps_the_past(project):
     assert "is a fail" in fresh.run("verify", "--replay").out
 
 
+def test_renaming_or_dropping_the_ledger_branch_does_not_erase_a_failure(project):
+    published(project, "decisions")
+    project.record(*evidence_with_a_breach(), "--push")
+    project.edit(POLICY, "ledger_branch: decisions", "ledger_branch: fresh-start")
+    project.commit()
+    assert project.record(*passing_evidence(), "--push").blocking == {"a-rerun-is-not-a-fix"}
+    project.edit(POLICY, "ledger_branch: fresh-start", "")
+    project.commit()
+    project.decide().assert_refused("`fresh-start` has decisions that this ledger lacks")
+
+
 def test_refused_push_is_not_a_success_and_leaves_nothing_behind(project):
     remote = published(project)
     remote.write("hooks/pre-receive", "#!/bin/sh\necho protected branch >&2\nexit 1\n").chmod(0o755)
@@ -113,7 +124,7 @@ def test_decide_killed_before_any_write_leaves_a_whole_entry_or_none(project, tm
         entries = len(sequences(trial))
         left_behind.add(entries)
         assert trial.git("diff", "--cached", "--diff-filter=D", "--name-only") == ""
-        assert trial.decide().code == 0
+        assert trial.record(*passing_evidence(), release="another").code == 0
         assert trial.git("diff", "--cached", "--name-only") == "notes.txt"
         trial.git("clean", "-fdq")
         assert trial.run("verify", "--replay", "--at-least", entries + 1).code == 0
