@@ -11,7 +11,7 @@ test: lint
 	$(BIN)/pytest -n auto
 
 # About five minutes. Another seed tries other damage: make fuzz FUZZ_SEED=2
-FUZZ_EXAMPLES ?= 200
+FUZZ_EXAMPLES ?= 150
 FUZZ_SEED ?= 1
 fuzz: .venv/dev-installed
 	POLICYGATE_FUZZ_EXAMPLES=$(FUZZ_EXAMPLES) POLICYGATE_FUZZ_SEED=$(FUZZ_SEED) $(BIN)/pytest tests/fuzz

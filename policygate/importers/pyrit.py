@@ -72,7 +72,8 @@ def read(request: Request, found: Findings) -> Iterator[Attempt]:
     try:
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?{mode}", uri=True)) as connection:
             yield from _read(_Memory(connection, path), request, found)
-    except sqlite3.Error as error:
+    # SQLite's own message may quote the damaged bytes, which Python then fails to decode.
+    except (sqlite3.Error, UnicodeDecodeError) as error:
         raise refuse(f"this is not a whole PyRIT database: {error}", path, mend="copy or produce it again") from None
 
 

@@ -22,6 +22,12 @@ def test_whole_but_faulty_last_line_is_not_dropped_as_torn(folder):
     imported(folder, "promptfoo", log[:-2] + ",}\n").assert_refused("log:2", "trailing comma")
 
 
+def test_database_with_a_damaged_schema_is_refused(folder):
+    content = logs.old_pyrit(folder.root / "pyrit.db").read_bytes()
+    damaged = content.replace(b"CREATE TABLE Score", b"CREATE \xffABLE Score")
+    imported(folder, "pyrit", damaged).assert_refused("log", "not a whole PyRIT database")
+
+
 @pytest.fixture
 def with_a_call():
     return logs.inspect(logs.inspect_sample(calls=[("wire_money", {}, None)]))
