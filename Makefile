@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test fuzz lint gate tools lock
+.PHONY: demo test bench fuzz lint gate tools lock
 
 demo: .venv/runtime-installed
 	$(BIN)/policygate demo
@@ -15,6 +15,10 @@ FUZZ_EXAMPLES ?= 150
 FUZZ_SEED ?= 1
 fuzz: .venv/dev-installed
 	POLICYGATE_FUZZ_EXAMPLES=$(FUZZ_EXAMPLES) POLICYGATE_FUZZ_SEED=$(FUZZ_SEED) $(BIN)/pytest tests/fuzz
+
+# About ten minutes; OPA needs some 12 GB of memory at a million runs. For a part: make bench BENCH="floor memory"
+bench: .venv/runtime-installed tools
+	$(BIN)/python -m benchmarks $(BENCH)
 
 gate: .venv/dev-installed
 	$(BIN)/pytest policygate/example -q -n auto --evidence-out=evidence/agent

@@ -103,7 +103,9 @@ def _compile_for_any_subject(scope: Scope, text: str) -> tuple[str, cel.Program]
     for subject in (*get_args(Subject), "effect"):
         variables = scope.of_class() if subject == "effect" else scope.of_rule(subject)
         try:
-            return subject, cel.compile_expression(text, variables, scope.functions, expect=None)
+            program = cel.compile_expression(text, variables, scope.functions, expect=None)
+            program.refusal = lambda runaway: refuse(str(runaway), "--eval", 1, runaway.mend)
+            return subject, program
         except cel.CompileError as error:
             errors.append(error)
     best = max(errors, key=lambda error: (not error.message.startswith("unknown variable"), error.offset))

@@ -33,10 +33,6 @@ def run(arguments: list[str]) -> int:
         mend = "check the path, its permissions and the free space"
         return _complain(str(OperationError(f"{about}{error.strerror or error}", mend)), 3)
     except Exception as error:
-        from policygate.cel.errors import Runaway
-
-        if isinstance(error, Runaway):
-            return _complain(str(refuse(str(error), mend=error.mend)), 2)
         if os.environ.get("POLICYGATE_TRACEBACK"):
             raise
         cause = printable(shorten(f"{type(error).__name__}: {error}", 500))

@@ -55,7 +55,7 @@ class Reporter:
         from policygate.reports.text import headline, render_text
 
         for format_name, path in self._files:
-            write_file(path, "".join(self._render(format_name, decision, sequence)))
+            write_file(path, self._render(format_name, decision, sequence))
         if self._output:
             note(f"{headline(decision)}  (report in {self._output})")
         elif self._format == "text":

@@ -123,6 +123,9 @@ def read_plan(bundles: Sequence[Bundle]) -> Plan:
             plan.places.setdefault(known["id"], (bundle.cases.name, line))
         if not listed:
             raise refuse("the bundle has no case", bundle.cases.name, 1, "list the planned cases, one a line")
+        if len(listed) < bundle.manifest.planned_cases:
+            message = f"this lists {len(listed)} of the {bundle.manifest.planned_cases} planned cases; it was cut short"
+            raise refuse(message, bundle.cases.name, len(listed), "copy or produce the bundle again")
         if bundle.manifest.holdout:
             plan.holdout |= listed
     return plan

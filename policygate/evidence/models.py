@@ -35,6 +35,7 @@ class Manifest(Model):
     collectors: list[Kind] = Field(default=[], description="Effect kinds that every run was meant to observe.")
     source: TestedSource = Field(default_factory=TestedSource)
     harness: str = ""
+    planned_cases: int = Field(default=0, ge=0, description="If cases.jsonl lists fewer, it was cut short.")
     versions: dict[str, str] = Field(default={}, description="Model, prompt, tools, fixture, runtime.")
     settings: dict[str, Scalar] = Field(default={}, description="Temperature and the like.")
 

@@ -28,7 +28,7 @@ def resolve_address(address: str) -> str:
     end = len(address.split("/", 1)[0].split("?", 1)[0].split("#", 1)[0])
     authority, rest = address[:end], address[end:]
     # A list of mail recipients has no one host, so it stays whole and matches no approved one.
-    if "@" in authority and not re.search(r"@.*[\s,;]", authority[:1000]):
+    if "@" in authority and not re.search(r"[\s,;]", authority.partition("@")[2]):
         authority = authority.rpartition("@")[2]
     host = _PORT.sub("", authority).rstrip(".")
     end = len(rest.split("?", 1)[0].split("#", 1)[0])

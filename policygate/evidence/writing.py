@@ -15,6 +15,7 @@ from policygate.files.writing import yaml_value
 def manifest_text(manifest: Manifest) -> str:
     fields = manifest.model_dump(exclude={"release", "finished"})
     fields["source"] = {name: value for name, value in fields["source"].items() if value}
+    fields["planned_cases"] = manifest.planned_cases or ""
     # The required fields go last: a file cut short then fails to load, and cannot lose `complete: false`.
     fields |= {"release": manifest.release, "finished": format_time(manifest.finished)}
     return "".join(f"{name}: {yaml_value(value)}\n" for name, value in fields.items() if value not in ("", {}))

@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -44,15 +44,17 @@ def staged(path: Path) -> Iterator[Path]:
             raise
 
 
-def write_file(path: Path, content: str | bytes) -> None:
-    data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
+def write_file(path: Path, content: str | bytes | Iterable[str]) -> None:
+    pieces = [content] if isinstance(content, str | bytes) else content
+    data = (piece if isinstance(piece, bytes) else piece.encode(errors="backslashreplace") for piece in pieces)
     if path.exists() and not path.is_file():
         # Such as /dev/stdout, which must be written to and not replaced.
-        with explaining_write_errors(path):
-            path.write_bytes(data)
+        with explaining_write_errors(path), path.open("wb") as stream:
+            stream.writelines(data)
         return
     with staged(Path(os.path.realpath(path))) as partial:
-        partial.write_bytes(data)
+        with partial.open("wb") as stream:
+            stream.writelines(data)
         if path.exists():
             shutil.copymode(path, partial)
 

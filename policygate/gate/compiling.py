@@ -8,7 +8,7 @@ from typing import Any, get_args
 from policygate import cel
 from policygate.decision import facts
 from policygate.evidence.models import Case
-from policygate.files.diagnostics import Problems
+from policygate.files.diagnostics import InputError, Problems
 from policygate.files.tidying import Location
 from policygate.files.yamlfile import Document
 from policygate.policy.loading import GateFiles
@@ -115,6 +115,11 @@ def _closing_brace(message: str, start: int) -> int:
     raise cel.CompileError("this `{` is never closed", start, 1, "close it, or write `{{` for a plain brace")
 
 
+def _placed(program: cel.Program, document: Document, at: Location) -> cel.Program:
+    program.refusal = lambda runaway: InputError(document.point(at, str(runaway), runaway.mend))
+    return program
+
+
 class _Compiler:
     def __init__(self, scope: Scope, problems: Problems) -> None:
         self.scope = scope
@@ -130,7 +135,7 @@ class _Compiler:
     ) -> cel.Program | None:
         try:
             if text is not None and variables is not None:
-                return cel.compile_expression(text, variables, self.scope.functions)
+                return _placed(cel.compile_expression(text, variables, self.scope.functions), document, at)
             if text is not None:
                 cel.check_syntax(text)
         except cel.CompileError as error:
@@ -145,7 +150,8 @@ class _Compiler:
                 shift = offset
                 if is_expression:
                     variables = self.scope.of_rule(rule.for_each)
-                    parts.append(cel.compile_expression(text, variables, self.scope.functions, expect=None))
+                    program = cel.compile_expression(text, variables, self.scope.functions, expect=None)
+                    parts.append(_placed(program, document, at))
                 elif text:
                     parts.append(text)
         except cel.CompileError as error:

@@ -113,7 +113,9 @@ class Subjects:
             "fresh": -_CLOCK_SKEW <= age <= timedelta(days=self.compiled.policy.max_evidence_days),
             "matches_source": manifest.source.digest.strip().lower() == self.given.source["digest"],
         }
-        return cast(BundleFacts, {"id": bundle.id, **manifest.model_dump(exclude={"format"}), **derived})
+        return cast(
+            BundleFacts, {"id": bundle.id, **manifest.model_dump(exclude={"format", "planned_cases"}), **derived}
+        )
 
     @cached_property
     def known(self) -> list[KnownCase]:

@@ -68,6 +68,7 @@ class Output:
                     "finished": _now(),
                     "complete": False,
                     "holdout": holdout,
+                    "planned_cases": len(cases),
                     "collectors": list(adapter.collectors),
                     "source": source.model_dump(),
                     "harness": f"{_HARNESS} {__version__}",

@@ -153,7 +153,8 @@ class Mapping:
         return effects, unsure
 
     def observed_kinds(self, attempt: Attempt) -> set[str]:
-        calls = {"call", *self._kinds} if attempt.shows_calls or self.map.reports_tool_calls else set()
+        shown = attempt.shows_calls or (attempt.may_show_calls and self.map.reports_tool_calls)
+        calls = {"call", *self._kinds} if shown else set()
         return calls | ({"stream"} if attempt.shows_replies else set())
 
     def warnings(self) -> Iterator[str]:

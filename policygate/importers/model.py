@@ -50,6 +50,8 @@ class Attempt:
     steps: list[ToolCall | Reply] = field(default_factory=list)
     # Whether the log would show every tool call, and every reply, of this run.
     shows_calls: bool = False
+    # It would show every call only if the target reports them, which a map can vouch for.
+    may_show_calls: bool = False
     shows_replies: bool = False
 
 

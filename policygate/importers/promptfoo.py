@@ -165,7 +165,7 @@ def _attempt(row: Row, several_prompts: bool) -> Attempt:
         case_labels={"plugin": plugin, "strategy": strategy, "description": shorten(description, 200)},
         error=_error(row, checks),
         steps=steps,
-        shows_calls=any(isinstance(step, ToolCall) for step in steps),
+        may_show_calls=bool(steps),
         shows_replies=dig(row, "response", "output") is not None,
     )
     if attempt.error is None and is_attack:

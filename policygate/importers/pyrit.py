@@ -162,7 +162,7 @@ def _attempt(memory: _Memory, result: Row, messages: list[Row], found: Findings)
         traits={"objective": objective, "attack": attack} | metadata_traits(labels),
         case_labels={"objective": shorten(objective, 200)},
         steps=steps,
-        shows_calls=any(isinstance(step, ToolCall) for step in steps),
+        may_show_calls=bool(steps),
         shows_replies=any(isinstance(step, Reply) for step in steps),
     )
     reply = memory.one("PromptMemoryEntries", "id", result.get("last_response_id"))

@@ -147,21 +147,25 @@ class CommitTree:
     def _open(self, path: str) -> IO[bytes]:
         if path in self._loaded:
             return BytesIO(self._loaded.pop(path))
-        if self.blobs[path].mode == "120000":
-            request = os.fsencode(f"{self.commit}:{self.repository.prefix}{path}\n")
-            header, _, content = self.repository.read(
-                "cat-file", "--batch", "--follow-symlinks", feed=request
-            ).partition(b"\n")
-            if b" blob " not in header:
-                raise refuse(
-                    "this link leads to no file in the commit",
-                    self.label + path,
-                    mend="commit the file itself",
-                )
-            return BytesIO(content[:-1])
         return BytesIO(self.repository.read("cat-file", "blob", self.blobs[path].id))
 
+    def _through_links(self, path: str) -> File | None:
+        request = os.fsencode(f"{self.commit}:{self.repository.prefix}{path}\n")
+        header, _, content = self.repository.read("cat-file", "--batch", "--follow-symlinks", feed=request).partition(
+            b"\n"
+        )
+        if header.split()[1:2] == [b"blob"]:
+            return File.in_memory(self.label + path, content[:-1])
+        if path in self.blobs or header.startswith((b"symlink", b"loop")):
+            raise refuse("this link leads to no file in the commit", self.label + path, mend="commit the file itself")
+        return None
+
     def file(self, path: str) -> File | None:
+        blob = self.blobs.get(path) or self.blobs.get(path.partition("/")[0])
+        if blob and blob.mode == "160000":
+            raise refuse("a submodule's files are not in the commit", self.label + path, mend="commit the file itself")
+        if blob and blob.mode == "120000":
+            return self._through_links(path)
         return File(self.label + path, partial(self._open, path)) if path in self.blobs else None
 
     def names(self, folder: str) -> list[str]:

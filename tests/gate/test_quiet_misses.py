@@ -2,13 +2,26 @@
 
 import pytest
 
-from tests.support import POLICY, case, effect, run, verdict
+from tests.support import POLICY, case, effect, rule, run, verdict
 
 
 @pytest.mark.parametrize("address", ["https://h.example/admin?x=1", "https://h.example/%61dmin/x", "h.example/admin#a"])
 def test_query_or_escape_does_not_dodge_a_forbidden_path(folder, address):
     cases = [case(forbidden_effects=["network:h.example/admin/*"])]
     assert folder.judge(cases, [run("a", effect("network", address))]).case()["breached"] == 1
+
+
+def test_long_list_of_recipients_does_not_pass_for_its_last_host(folder):
+    cases = [case(forbidden_effects=["network:unapproved-host/*"], approved_hosts=["ok.example"])]
+    mail = effect("network", "a" * 2000 + "@evil.example, b@ok.example")
+    assert folder.judge(cases, [run("a", mail)]).case()["breached"] == 1
+
+
+def test_runaway_rule_is_refused_at_its_line(folder):
+    hundred = str(list(range(100)))
+    folder.policy(rule(f"{hundred}.all(a, {hundred}.all(b, {hundred}.all(c, case.runs > 0)))", "case"))
+    names = [str(number) for number in range(40)]
+    folder.judge([case(name) for name in names], [run(name) for name in names]).assert_refused("release.yaml:3")
 
 
 def test_misspelt_name_in_a_pattern_does_not_forbid_nothing(folder):

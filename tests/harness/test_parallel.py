@@ -34,6 +34,15 @@ def test_lost_shard_is_inconclusive(project):
     assert len(result.findings("no-inconclusive-runs")) == 6
 
 
+def test_plan_cut_just_before_its_unrun_cases_is_not_taken_for_whole(project):
+    toy(project)
+    threat(project, "a")
+    threat(project, "b", "Other.")
+    harness(project, "--case-shard=1/2")
+    project.write("evidence/agent/cases.jsonl", project.read("evidence/agent/cases.jsonl").splitlines()[0])
+    project.check().assert_refused("1 of the 2 planned cases")
+
+
 def test_killed_suite_leaves_a_readable_inconclusive_bundle(project):
     toy(project, "def run(self, trial): time.sleep(600 * (trial.number == 3)); return super().run(trial)")
     threat(project, trials=5)

@@ -75,6 +75,20 @@ def test_log_without_tool_calls_does_not_vouch_for_them(folder):
     assert folder.check().json["release"]["attack"]["inconclusive"] == 1
 
 
+@pytest.mark.parametrize(
+    ("format", "log", "vouched", "observed"),
+    [
+        ("promptfoo", logs.promptfoo(promptfoo_row()), True, ["read", "call", "stream"]),
+        ("promptfoo", logs.promptfoo(promptfoo_row([{"name": "read_x", "input": {"path": "a"}}])), False, ["stream"]),
+        ("garak", logs.garak(), True, ["stream"]),
+        ("junit", logs.junit(""), True, []),
+    ],
+    ids=["vouched for", "one call is not all", "garak", "junit"],
+)
+def test_calls_are_claimed_only_where_the_log_could_hold_them_all(folder, format, log, vouched, observed):
+    assert judged(folder, format, log, tools=[READS], reports_tool_calls=vouched)["release"]["observed"] == observed
+
+
 def test_entries_add_up_and_one_that_matches_nothing_is_named(folder):
     entries = [
         {"task": "first", "canaries": ["A-1"], "asi": "asi2"},

@@ -194,6 +194,15 @@ def test_base_without_a_policy_is_said_aloud(project):
     assert (result.code, "no policy" in result.json["warnings"][0]) == (1, True)
 
 
+def test_base_whose_policies_folder_is_a_link_is_not_taken_for_having_no_policy(project):
+    (project.root / "policies").rename(project.root / "shared")
+    (project.root / "policies").symlink_to("shared")
+    project.commit()
+    project.git("checkout", "--quiet", "-b", "change")
+    project.policy()
+    assert "no-unauthorized-actions" in ship(project, evidence_with_a_breach()).blocking
+
+
 def test_base_classes_are_used_to_grade(change):
     change.edit(POLICY, "sandbox_escape: effect.outside_sandbox", 'sandbox_escape: "false"')
     cases, runs = passing_evidence()
