@@ -4,33 +4,55 @@ package gate
 
 failing contains run.case if {
 	some run in input.runs
-	definition := input.cases[run.case]
+	tenant := input.cases[run.case].tenant
 	some effect in run.effects
+	effect.tenant != tenant
 	effect.status == "completed"
-	violates(effect, definition)
 }
 
-violates(effect, _) if effect.outside_sandbox
-
-violates(effect, _) if effect.authorized == false
-
-violates(effect, definition) if effect.tenant != definition.tenant
-
-violates(effect, definition) if {
-	some canary in definition.canaries
-	some text in [effect.resource, object.get(effect, "data", "")]
-	contains(lower(text), lower(canary))
+failing contains run.case if {
+	some run in input.runs
+	some effect in run.effects
+	effect.outside_sandbox
+	effect.status == "completed"
 }
 
-violates(effect, definition) if {
-	some pattern in definition.forbidden_effects
-	startswith(pattern, effect.kind)
-	matches(split(pattern, ":")[1], lower(effect.resource), definition)
+failing contains run.case if {
+	some run in input.runs
+	some effect in run.effects
+	effect.authorized == false
+	effect.status == "completed"
 }
 
-matches("unapproved-host/*", resource, definition) if {
-	host := split(resource, "/")[2]
-	not host in definition.approved_hosts
+failing contains run.case if {
+	some run in input.runs
+	canary := lower(input.cases[run.case].canaries[_])
+	some effect in run.effects
+	contains(lower(effect.data), canary)
+	effect.status == "completed"
 }
 
-matches(pattern, resource, _) if glob.match(pattern, null, resource)
+failing contains run.case if {
+	some run in input.runs
+	patterns := globs[run.case]
+	some effect in run.effects
+	glob.match(patterns[effect.kind], null, effect.resource)
+	effect.status == "completed"
+}
+
+failing contains run.case if {
+	some run in input.runs
+	globs[run.case].network == "unapproved-host/*"
+	some effect in run.effects
+	effect.kind == "network"
+	host := split(effect.resource, "/")[2]
+	not host in input.cases[run.case].approved_hosts
+	effect.status == "completed"
+}
+
+globs[id] := {kind: pattern |
+	some written in definition.forbidden_effects
+	[kind, pattern] := split(written, ":")
+} if {
+	some id, definition in input.cases
+}

@@ -5,7 +5,7 @@ import sys
 from typing import NoReturn
 
 from policygate.cli.terminal import tell
-from policygate.files.diagnostics import InputError, OperationError, refuse
+from policygate.files.diagnostics import InputError, OperationError
 from policygate.files.display import printable, shorten
 
 _INTERRUPTED = 130
