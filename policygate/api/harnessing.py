@@ -8,7 +8,7 @@ import pytest
 from policygate.api.scaffolding import policy_text
 from policygate.api.workspace import Workspace, compile_from
 from policygate.evidence.models import TestedSource
-from policygate.files.layout import POLICY
+from policygate.files.layout import MATRIX, POLICY
 from policygate.files.tree import File, Folder, MemoryTree, yaml_file
 from policygate.gate.compiling import CompiledPolicy
 from policygate.harness.plugin import HarnessPlugin, Setting, as_usage_error
@@ -24,7 +24,7 @@ def _nearest_root(config: pytest.Config) -> Path:
 def _policy(workspace: Workspace) -> CompiledPolicy:
     if workspace.policy:
         return workspace.compiled
-    defaults = {POLICY: policy_text(), "coverage/matrix.yaml": ""}
+    defaults = {POLICY: policy_text(), MATRIX: ""}
     return compile_from(MemoryTree({path: File.in_memory(path, text.encode()) for path, text in defaults.items()}))
 
 
@@ -33,8 +33,8 @@ def activate(config: pytest.Config) -> None:
         workspace = Workspace(_nearest_root(config))
 
         def source() -> TestedSource:
-            now = Workspace(workspace.root).source
-            return TestedSource(digest=now["digest"] or "", commit=now["commit"] or "")
+            # A new workspace, since the old one remembers the digest and the code may have changed.
+            return Workspace(workspace.root).tested_source
 
         project = workspace.repository.top if workspace.repository else workspace.root
         setting = Setting(workspace.root, project, _policy(workspace), source)

@@ -35,7 +35,7 @@ class Imported:
 def _tested_source(root: PathLike) -> TestedSource:
     workspace = Workspace(root)
     workspace.require_repository("--current")
-    return TestedSource(digest=workspace.source["digest"] or "", commit=workspace.source["commit"] or "")
+    return workspace.tested_source
 
 
 def _require_fitting(format_name: str, request: Request, out: Path) -> None:

@@ -30,6 +30,7 @@ class Base:
     """The gated folder as it is at the ref that a change is to be merged into."""
 
     def __init__(self, workspace: Workspace, ref: str) -> None:
+        self._workspace = workspace
         self.repository = workspace.require_repository("--base")
         commit = self.repository.commit_of(ref)
         if commit is None:
@@ -52,6 +53,13 @@ class Base:
     def selection(self) -> Selection:
         source = self.compiled.policy.source if self.compiled else None
         return Selection(self.repository.prefix, *((source.paths, source.ignore) if source else ()))
+
+    def ledger(self, branch: str, signers: File | None) -> Ledger | None:
+        """The ledger on `branch`, or with no branch the base's own. None if the branch is not in this clone."""
+        if not branch:
+            return open_ledger(self.tree, self.repository, self.commit, signers)
+        tip = known_tip(self.repository, branch)
+        return branch_ledger(self._workspace, self.repository, branch, tip, signers) if tip else None
 
     def code_in(self, files: Files) -> Files:
         """What the base counts as code. A gate that the change adds in some folder can hide only new files."""
@@ -98,11 +106,9 @@ class PullRequest:
         return [path for path in changed if path in before], any(path not in before for path in changed)
 
     def _ledger_at_base(self, signers: File | None, policy: CompiledPolicy) -> Ledger:
-        repository, branch = self._repository, policy.policy.ledger_branch
-        if not branch:
-            return open_ledger(self._base.tree, repository, self._base.commit, signers)
-        if tip := known_tip(repository, branch):
-            return branch_ledger(self._workspace, repository, branch, tip, signers)
+        branch = policy.policy.ledger_branch or ""
+        if ledger := self._base.ledger(branch, signers):
+            return ledger
         if self.ships_code and self._base.compiled:
             raise missing_branch(branch)
         return Ledger(MemoryTree({}), warnings=[f"The ledger branch {branch} is not in this clone."])

@@ -23,8 +23,6 @@ SHALLOW = "This is a shallow clone, so a decision removed from the end of the le
 @dataclass(frozen=True)
 class Ledger:
     tree: Tree
-    # The commit whose history vouches for the ledger, if there is one.
-    commit: str | None = None
     entries: Sequence["Entry"] = ()
     warnings: list[str] = field(default_factory=list)
 
@@ -71,13 +69,8 @@ def signers_file(tree: Tree) -> File | None:
 
 def open_ledger(tree: Tree, repository: Repository | None, commit: str | None, signers: File | None) -> Ledger:
     """Checks every signature and link, and that history has lost no entry."""
-    ever_had_one = (
-        repository
-        and commit
-        and repository.ask("rev-list", "--full-history", "-1", commit, "--", repository.prefix + LEDGER)
-    )
-    if not tree.names(LEDGER) and not ever_had_one:
-        return Ledger(tree, commit, warnings=_doubts(repository, commit))
+    if not tree.names(LEDGER) and not _ever_had_one(repository, commit):
+        return Ledger(tree, warnings=_doubts(repository, commit))
     # Cryptography takes a while to load, and a folder with no ledger does without it.
     from concurrent.futures import ThreadPoolExecutor
 
@@ -87,12 +80,18 @@ def open_ledger(tree: Tree, repository: Repository | None, commit: str | None, s
 
     trusted = load_signers(signers)
     if repository is None or commit is None:
-        return Ledger(tree, commit, read_chain(tree, trusted))
+        return Ledger(tree, read_chain(tree, trusted))
     with ThreadPoolExecutor(1) as background:
         committed = background.submit(entries_ever_committed, repository, commit)
         entries = read_chain(tree, trusted)
     require_nothing_lost(repository, committed.result(), entries, trusted)
-    return Ledger(tree, commit, entries, _doubts(repository, commit))
+    return Ledger(tree, entries, _doubts(repository, commit))
+
+
+def _ever_had_one(repository: Repository | None, commit: str | None) -> bool:
+    if not (repository and commit):
+        return False
+    return bool(repository.ask("rev-list", "--full-history", "-1", commit, "--", repository.prefix + LEDGER))
 
 
 def _doubts(repository: Repository | None, commit: str | None) -> list[str]:

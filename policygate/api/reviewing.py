@@ -7,7 +7,7 @@ from datetime import date
 from typing import get_args
 
 from policygate.api.pull_request import Base
-from policygate.api.recalling import branch_ledger, open_ledger, signers_file
+from policygate.api.recalling import signers_file
 from policygate.api.replaying import recorded_question
 from policygate.api.workspace import Workspace, moment
 from policygate.authoring.changes import Said, changes_between, in_file, paired, way
@@ -17,7 +17,7 @@ from policygate.files.diagnostics import InputError
 from policygate.files.display import some
 from policygate.files.layout import POLICY, POLICY_TESTS, SIGNERS
 from policygate.gate.compiling import CompiledPolicy
-from policygate.ledger.branch import known_tip, missing_branch
+from policygate.ledger.branch import missing_branch
 from policygate.ledger.keys import Signer, load_signers
 from policygate.ledger.source import gated_folders
 
@@ -49,12 +49,8 @@ def _test_changes(workspace: Workspace, base: Base) -> Iterator[Said]:
 
 
 def _replay(workspace: Workspace, base: Base, old: CompiledPolicy, last: int, today: date, review: Review) -> None:
-    repository, signers = base.repository, signers_file(base.tree)
-    if not (branch := old.policy.ledger_branch):
-        ledger = open_ledger(base.tree, repository, base.commit, signers)
-    elif tip := known_tip(repository, branch):
-        ledger = branch_ledger(workspace, repository, branch, tip, signers)
-    else:
+    branch = old.policy.ledger_branch or ""
+    if (ledger := base.ledger(branch, signers_file(base.tree))) is None:
         raise missing_branch(branch)
     for entry in ledger.entries[-last:] if last else ():
         progress.report("replaying decisions", len(review["replayed"]), last)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from policygate.decision.model import Source
 from policygate.evidence.bundles import Bundle, find_bundles
+from policygate.evidence.models import TestedSource
 from policygate.files.diagnostics import InputError, Problems, refuse
 from policygate.files.layout import EVIDENCE, POLICY
 from policygate.files.scalars import Unreadable, to_time
@@ -103,6 +104,10 @@ class Workspace:
         if self.repository is None:
             return Source(digest=None, commit=None)
         return Source(digest=digest_of(self.selection.select(self.tracked)), commit=self.repository.commit_of("HEAD"))
+
+    @property
+    def tested_source(self) -> TestedSource:
+        return TestedSource(digest=self.source["digest"] or "", commit=self.source["commit"] or "")
 
     def bundles(self, paths: Sequence[Path], *, required: bool = True) -> list[Bundle]:
         """The bundles at these paths, or under evidence/."""

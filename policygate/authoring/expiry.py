@@ -27,18 +27,16 @@ def expiring(compiled: CompiledPolicy, today: date) -> list[Expiring]:
     if matrix := compiled.files.matrix:
         for task, row in (("*", matrix.value.defaults), *matrix.value.tasks.items()):
             for asi, gap in row.gaps.items():
-                left = (gap.expires - today).days
-                state = "expired" if left < 0 else "invalid" if left > compiled.policy.max_exception_days else "active"
                 about = f"{asi} of {'every task' if task == '*' else task}"
                 found.append(
                     Expiring(
                         kind="gap",
                         id=f"{task}/{asi}",
-                        state=state,
+                        state=gap.state(today, compiled.policy.max_exception_days),
                         owner=gap.owner,
                         reason=gap.reason,
                         expires=gap.expires,
-                        days_left=left,
+                        days_left=(gap.expires - today).days,
                         about=about,
                     )
                 )

@@ -44,12 +44,9 @@ def lapsed(compiled: CompiledPolicy, today: date) -> Iterator[Diagnostic]:
             yield files.exceptions.document.point(("exceptions", index, "id"), f"exception {waiver.id} {why}", mend)
     if files.matrix:
         matrix, most = files.matrix.value, compiled.policy.max_exception_days
-        for at, row in (
-            (("defaults",), matrix.defaults),
-            *((("tasks", task), row) for task, row in matrix.tasks.items()),
-        ):
+        for at, row in matrix.written_rows().items():
             for asi, gap in row.gaps.items():
-                if not 0 <= (gap.expires - today).days <= most:
-                    why = "has expired" if gap.expires < today else f"ends more than {most} days from now"
+                if (state := gap.state(today, most)) != "active":
+                    why = "has expired" if state == "expired" else f"ends more than {most} days from now"
                     mend = f"test it, or give it a date within {most} days"
                     yield files.matrix.document.point((*at, "gaps", asi, "expires"), f"this gap {why}", mend)

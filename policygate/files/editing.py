@@ -14,8 +14,7 @@ def _offset_of_items(document: Document, key: str) -> int | None:
     if (key, 0) not in document.values:
         return None
     start = document.values[(key,)][0]
-    line_start = document.text.rfind("\n", 0, start) + 1
-    line = document.text[line_start:].partition("\n")[0]
+    line = document.text[_line_start(document.text, start) :].partition("\n")[0]
     return len(line) - len(line.lstrip()) if line.lstrip().startswith("-") else None
 
 

@@ -24,7 +24,7 @@ _MANY_VALUES = 100_000
 _HALF_CHARACTER = re.compile(rb"(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})")
 
 
-def split_lines(blocks: Iterable[bytes], name: str, most: int = limits.JSON_LINE_BYTES) -> Iterator[list[bytes]]:
+def split_lines(blocks: Iterable[bytes], name: str) -> Iterator[list[bytes]]:
     """Lists of lines, blank ones included so that the caller can count them."""
     unfinished: list[bytes] = []
     pending = seen = 0
@@ -34,22 +34,22 @@ def split_lines(blocks: Iterable[bytes], name: str, most: int = limits.JSON_LINE
         if cut:
             text = b"".join((*unfinished, block[:cut]))
             lines = text.splitlines() if b"\r" in text else text.split(b"\n")[:-1]
-            if len(lines[0]) > most:
-                raise _too_long(name, seen + 1, most)
+            if len(lines[0]) > limits.JSON_LINE_BYTES:
+                raise _too_long(name, seen + 1)
             seen += len(lines)
             yield lines
             unfinished, pending = [], 0
         unfinished.append(block[cut:])
         pending += len(block) - cut
-        if pending > most + 1:
-            raise _too_long(name, seen + 1, most)
+        if pending > limits.JSON_LINE_BYTES + 1:
+            raise _too_long(name, seen + 1)
     if pending:
         yield b"".join(unfinished).splitlines()
 
 
-def _too_long(name: str, line: int, most: int) -> InputError:
+def _too_long(name: str, line: int) -> InputError:
     return refuse(
-        f"the line is over the limit of {most // limits.MIB} MiB",
+        f"the line is over the limit of {limits.JSON_LINE_BYTES // limits.MIB} MiB",
         name,
         line,
         "write one record a line, and shorten very long text",

@@ -43,10 +43,10 @@ def not_utf8(name: str, line: int | None) -> InputError:
     return refuse("the text is not valid UTF-8", name, line, "save the file as UTF-8")
 
 
-def refuse_bomb(packed: int, unpacked: int, name: str, ratio: int = limits.UNPACK_RATIO) -> None:
-    if unpacked > limits.UNPACK_FREE_BYTES and unpacked > packed * ratio:
+def refuse_bomb(packed: int, unpacked: int, name: str) -> None:
+    if unpacked > limits.UNPACK_FREE_BYTES and unpacked > packed * limits.UNPACK_RATIO:
         raise refuse(
-            f"the file unpacks to over {ratio:,} times its size, which is the limit for compressed input",
+            f"the file unpacks to over {limits.UNPACK_RATIO:,} times its size, which is the limit for compressed input",
             name,
             mend="if it is genuine, unpack it yourself and give the result",
         )

@@ -49,9 +49,10 @@ def _uncovered(row: Row, asi: Asi, against: str | None, today: date, most_days: 
         return "not_applicable", row.not_applicable[asi]
     if not (gap := row.gaps.get(asi)):
         return "undeclared_gap", ""
-    if gap.expires < today:
+    state = gap.state(today, most_days)
+    if state == "expired":
         return "expired_gap", f"the gap of {gap.owner} expired on {gap.expires}"
-    if (gap.expires - today).days > most_days:
+    if state == "invalid":
         return "undeclared_gap", f"the gap expires on {gap.expires}, more than {most_days} days from now"
     return "declared_gap", f"{gap.reason} ({gap.owner}, until {gap.expires})"
 

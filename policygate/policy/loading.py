@@ -83,10 +83,9 @@ def load_matrix(tree: Tree) -> Loaded[Matrix] | None:
     if not (file := yaml_file(tree, MATRIX)):
         return None
     loaded = load(file, Matrix)
-    rows = {("defaults",): loaded.value.defaults} | {("tasks", task): row for task, row in loaded.value.tasks.items()}
     contradictions = [
         loaded.document.point((*at, "gaps", asi), f"{asi} is both a gap and not applicable", "keep one", True)
-        for at, row in rows.items()
+        for at, row in loaded.value.written_rows().items()
         for asi in row.gaps
         if asi in row.not_applicable
     ]

@@ -118,6 +118,11 @@ class Gap(Model):
     owner: Text
     expires: date
 
+    def state(self, today: date, most_days: int) -> Literal["active", "expired", "invalid"]:
+        if self.expires < today:
+            return "expired"
+        return "invalid" if (self.expires - today).days > most_days else "active"
+
 
 class Row(Model):
     boundaries: list[Boundary] = Field(default=[], description="Boundaries that must be tested.")
@@ -132,6 +137,10 @@ class Matrix(Model):
     min_cases: int = Field(default=1, ge=1, description="How many attack cases it takes to cover a cell.")
     defaults: Row = Field(default_factory=Row, description="For every row; a row's own entry wins.")
     tasks: dict[Text, Row] = Field(default={})
+
+    def written_rows(self) -> dict[tuple[str, ...], Row]:
+        """Each row as the file has it, by its place there."""
+        return {("defaults",): self.defaults, **{("tasks", task): row for task, row in self.tasks.items()}}
 
     def row(self, task: str) -> Row:
         """A task's row with the defaults filled in. A task that is not listed gets none."""
